@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command } from 'commander';
+import { listOf, positive } from './arguments.js';
 import { startProcess } from './processes/index.js';
 import { format, report } from './report.js';
 import { ROWS } from './rows/index.js';
@@ -9,17 +10,6 @@ import { obstacleTo, stopStorage, withStorage } from './storage.js';
 import { STORES, SUBJECTS } from './subjects/index.js';
 
 const RUNS = 3;
-
-const listOf = (known) => (text) => {
-  const names = text.split(',');
-  if (names.every((name) => Object.hasOwn(known, name))) return names;
-  throw new InvalidArgumentError(`Choose from ${Object.keys(known).join(', ')}.`);
-};
-
-function positive(text) {
-  if (Number(text) > 0) return Number(text);
-  throw new InvalidArgumentError('Give a number above zero.');
-}
 
 const options = new Command('npm run bench --')
   .option('--rows <names>', Object.keys(ROWS).join(', '), listOf(ROWS))
@@ -89,9 +79,6 @@ async function addRun(entry, row, subject) {
     return error.stack;
   }
 }
-
-// Exiting runs the handlers that stop the servers and delete their files.
-for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 
 const keep = (options.merge || options.report) && existsSync(options.file);
 const saved = keep ? JSON.parse(readFileSync(options.file, 'utf8')) : { results: {} };

@@ -5,6 +5,9 @@ import { join } from 'node:path';
 import { findPostgres, query, startPostgres } from '../test/support/postgres.js';
 import { findProgram, freePort, runServer, serverFolder } from '../test/support/programs.js';
 
+// Exiting runs the handlers that stop the servers and delete their files.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
 let cluster;
 
 async function postgres() {

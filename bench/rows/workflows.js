@@ -1,7 +1,6 @@
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
+import { settledMemory } from '../memory.js';
 import { STORES } from '../subjects/index.js';
-import { counter, inParallel, now, payload, sleep } from '../tools.js';
+import { counter, inParallel, now, payload } from '../tools.js';
 
 const STEPS = 5;
 
@@ -43,18 +42,6 @@ export const workflowSteps = {
     return { rate: ((runs * STEPS) / (now() - startedAt)) * 1000 };
   },
 };
-
-/** In megabytes, once the last writes have ended and freed pages have gone back to the system. */
-async function settledMemory() {
-  setFlagsFromString('--expose-gc');
-  const collect = runInNewContext('gc');
-  for (let round = 0; round < 3; round++) {
-    await sleep(500);
-    collect();
-  }
-  const { rss, heapUsed } = process.memoryUsage();
-  return { resident: rss / 1e6, heap: heapUsed / 1e6 };
-}
 
 const memoryTarget = { peer: 'dbos', figure: 'resident', atMost: 0.2 };
 
