@@ -1,7 +1,7 @@
 // Times each adapter beside its bare client library, against the same server in another process.
 import { Argument, Command, Option } from 'commander';
 import { startProcess } from './processes/index.js';
-import { format } from './report.js';
+import { format, tableLine } from './report.js';
 import { withStorage } from './storage.js';
 import { ADAPTERS } from './subjects/adapters.js';
 import { median } from './tools.js';
@@ -40,5 +40,5 @@ for (const name of command.args.length > 0 ? command.args : Object.keys(ADAPTERS
     `${format(adapter / bare, '×')} (≥ ${TARGET}×): ${adapter / bare >= TARGET ? 'met' : '**missed**'}`,
     `${format(queued, '/s')} (${format(queued / bare, '×')})`,
   ];
-  console.log(`| ${cells.join(' | ')} |`);
+  console.log(tableLine(cells));
 }

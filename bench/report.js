@@ -11,6 +11,8 @@ export function format(value, unit) {
   return /^\p{L}/u.test(unit) ? `${number} ${unit}` : number + unit;
 }
 
+export const tableLine = (cells) => `| ${cells.join(' | ')} |`;
+
 function figureOf(entry, name) {
   const values = entry?.runs.map((run) => run[name]).filter(Number.isFinite);
   return values?.length ? median(values) : undefined;
@@ -47,7 +49,7 @@ function line(results, row, name) {
     .filter((subject) => !STORES.includes(subject) && cell(subject))
     .map((subject) => `${SUBJECTS[subject].title} ${cell(subject)}`);
   const stores = STORES.flatMap((store) => [cell(store), judge(results, { row, name, store })]);
-  return `| ${[title, peers.join('; '), ...stores].join(' | ')} |`;
+  return tableLine([title, peers.join('; '), ...stores]);
 }
 
 /** `results[row][subject]` is `{ scale, runs, problem? }`. */

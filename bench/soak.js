@@ -3,7 +3,7 @@ import { Command } from 'commander';
 import { positive } from './arguments.js';
 import { sizes } from './inspect-storage.js';
 import { startProcess } from './processes/index.js';
-import { format } from './report.js';
+import { format, tableLine } from './report.js';
 import { obstacleTo, stopStorage, withStorage } from './storage.js';
 import { STORES, SUBJECTS } from './subjects/index.js';
 import { median, now, sleep } from './tools.js';
@@ -60,7 +60,7 @@ async function soak(store, place) {
       .filter(({ quarters }) => Math.max(...quarters) > TOLERATED_GROWTH)
       .map(({ name, quarters, grows }) => {
         const cells = [name, ...quarters.map((size) => size.toFixed(2)), grows ? '**grows**' : 'level'];
-        return `| ${cells.join(' | ')} |`;
+        return tableLine(cells);
       }),
   ].join('\n');
 }
