@@ -12,10 +12,11 @@ import type { Core } from '../dispatch/core.js';
 import { addressSchema } from '../messages/prepare.js';
 import type { MessagesApi } from '../messages/types.js';
 import { discardCohorts, importSubscribers } from './import-subscribers.js';
+import { preparePublication } from './prepare-publication.js';
 import { prepareSubscription } from './prepare-subscription.js';
 import { probe } from './probe.js';
 import { getPublication, listPublications, stopPublication } from './publications.js';
-import { type PreparedPublication, preparePublication, publish } from './publish.js';
+import { type PreparedPublication, publish } from './publish.js';
 import { parseSubscriptionId } from './rows.js';
 import {
   getSubscription,

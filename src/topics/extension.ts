@@ -1,7 +1,6 @@
 import { parseId } from '../basics/ids.js';
 import type { Extension } from '../dispatch/extension.js';
 import { applyImportUpdates, beginImport, completeImport, discardCohort, importRows } from './imports.js';
-import { readProbe } from './probe.js';
 import { followDeliveries, releaseFeeds } from './progress.js';
 import { pruneTopics } from './prune.js';
 import { publicationContents } from './publication-contents.js';
@@ -10,6 +9,7 @@ import {
   findPublication,
   getPublication,
   listPublications,
+  readProbe,
   stopPublication,
 } from './publications.js';
 import { publish, publishEvents } from './publish.js';

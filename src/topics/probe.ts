@@ -5,19 +5,17 @@ import { GatunError, must, notFound } from '../basics/errors.js';
 import { parseId } from '../basics/ids.js';
 import { MINUTE } from '../basics/time.js';
 import type { Core } from '../dispatch/core.js';
-import { operation } from '../dispatch/operation.js';
 import { pacedWindow } from '../rules/limit.js';
 import { readStatus } from '../status/status.js';
 import type { Feed } from './feed.js';
-import { feedsOf, left } from './publications.js';
-import { preparePublication, publish } from './publish.js';
+import { preparePublication } from './prepare-publication.js';
+import { left, readProbe } from './publications.js';
+import { publish } from './publish.js';
 import { cohortName } from './rows.js';
 import { getTopic } from './topics.js';
 import type { ProbeReport, Topics } from './types.js';
 
 type Method = ProbeReport['cohorts'][number]['method'];
-
-export const readProbe = operation('topics.readProbe', 'read', feedsOf);
 
 /** Time for a probe beyond what its providers' limits need. */
 const PATIENCE = 2 * MINUTE;

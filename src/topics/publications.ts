@@ -27,6 +27,8 @@ export function feedsOf({ db }: Tx, publications: readonly number[]): Promise<Fe
   return readFeeds(db, sql`SELECT * FROM gatun.feeds WHERE publication ${among(publications)}`);
 }
 
+export const readProbe = operation('topics.readProbe', 'read', feedsOf);
+
 export const getPublication = operation(
   'topics.getPublication',
   'read',

@@ -1,23 +1,15 @@
-import { z } from 'zod';
 import { groupBy } from '../basics/collections.js';
-import { GatunError, invalid, must, notFound } from '../basics/errors.js';
+import { GatunError, must, notFound } from '../basics/errors.js';
 import { formatId, newSalt } from '../basics/ids.js';
-import { toJson } from '../basics/json.js';
-import { positiveDurationSchema } from '../basics/time.js';
-import { captureTrace } from '../basics/trace.js';
-import { fields, nameSchema, validate } from '../basics/validate.js';
-import type { Core } from '../dispatch/core.js';
 import type { Extra } from '../dispatch/ledger/contents.js';
 import { noMessages } from '../dispatch/ledger/provider-state.js';
 import { operation, readTime, type Tx } from '../dispatch/operation.js';
 import { EVENTS_TOPIC, joinTags, tag } from '../dispatch/tags.js';
-import { type Claim, claimKeys, toClaim, toDedupeClaim } from '../messages/idempotency.js';
-import { costFor, dedupeSchema, groupSchema, keySchema } from '../messages/prepare.js';
-import { type LaneIndex, laneIndex, laneSchema, URGENT } from '../rules/lanes.js';
+import { type Claim, claimKeys } from '../messages/idempotency.js';
+import { type LaneIndex, laneIndex, URGENT } from '../rules/lanes.js';
 import { among, insert, sql } from '../store/sql.js';
 import { type Feed, saveFeeds, type Terms } from './feed.js';
 import type { CohortRow } from './rows.js';
-import type { Topics } from './types.js';
 
 /** A publication that has been checked and serialised. */
 export interface PreparedPublication {
@@ -36,84 +28,6 @@ export interface PreparedPublication {
   source?: string;
   /** For a probe: the providers whose cohorts to sample. */
   probe?: { providers: string[]; sample: number };
-}
-
-const MAX_ATTRIBUTE_BYTES = 256 * 1024;
-const scalar = z.union([z.string(), z.number(), z.boolean(), z.null()]);
-
-const publicationSchema = fields({
-  payload: z.unknown().optional(),
-  payloads: z.record(z.string(), z.unknown()).optional(),
-  attributes: z
-    .record(
-      z.string(),
-      z.union([scalar, z.array(scalar)], 'use text, a number, a boolean, null or an array of those'),
-    )
-    .optional(),
-  lane: laneSchema.optional(),
-  ttl: positiveDurationSchema.optional(),
-  idempotencyKey: keySchema.optional(),
-  dedupe: dedupeSchema.optional(),
-  group: groupSchema.optional(),
-});
-
-export function preparePublication(
-  core: Core,
-  topics: Topics,
-  topic: string,
-  input: unknown,
-): PreparedPublication {
-  validate(nameSchema, topic, 'topic');
-  const publication = validate(publicationSchema, input);
-  const {
-    payload,
-    payloads: own = {},
-    attributes = {},
-    lane = 'normal',
-    ttl,
-    idempotencyKey,
-    group,
-  } = publication;
-  const payloads: Record<string, string> = {};
-  for (const [provider, value] of [['', payload] as const, ...Object.entries(own)]) {
-    const field = provider ? `payloads.${provider}` : 'payload';
-    if (provider && !core.known(provider))
-      throw invalid(field, `there is no such provider; use ${core.providerNames.join(', ')}`);
-    const json = toJson(value, field, core.maxPayloadBytes);
-    if (json !== undefined) payloads[provider] = json;
-  }
-  const trace = captureTrace();
-  return {
-    topic,
-    lane: laneIndex(lane),
-    payloads,
-    attributes: must(toJson(attributes, 'attributes', MAX_ATTRIBUTE_BYTES)),
-    // What `render` makes is checked in the worker.
-    costs: topics[topic]?.render ? {} : costsOf(core, (provider) => own[provider] ?? payload),
-    grp: group,
-    ttl,
-    claim:
-      toDedupeClaim(['publication', topic], publication) ??
-      (idempotencyKey ? toClaim(['publication', topic], idempotencyKey, publication) : undefined),
-    extra: trace && { trace },
-  };
-}
-
-/** Only the transaction knows which providers have subscribers, so each is asked beforehand. */
-function costsOf(core: Core, payloadFor: (provider: string) => unknown): PreparedPublication['costs'] {
-  const costs: PreparedPublication['costs'] = {};
-  for (const provider of core.providers.values()) {
-    try {
-      const cost = provider.adapter.checkContent
-        ? costFor(provider, { payload: payloadFor(provider.name) })
-        : 1;
-      if (cost > 1) costs[provider.name] = cost;
-    } catch (error) {
-      if (!(error instanceof GatunError)) throw error;
-      costs[provider.name] = error.message;
-    }
-  }
-  return costs;
 }
 
 export const publish = operation('topics.publish', 'write', storePublications);

@@ -15,7 +15,7 @@ import type { Core } from '../../dispatch/core.js';
 import { prepare } from '../../messages/prepare.js';
 import type { Message } from '../../messages/types.js';
 import { LANES } from '../../rules/lanes.js';
-import { preparePublication } from '../../topics/publish.js';
+import { preparePublication } from '../../topics/prepare-publication.js';
 import type { Topics } from '../../topics/types.js';
 import { fetchOptionsSchema } from '../fetch.js';
 import { publicId } from '../rows.js';
