@@ -2,9 +2,9 @@ import { must } from '../basics/errors.js';
 import { canonicalJson, toJson } from '../basics/json.js';
 import { validate } from '../basics/validate.js';
 import type { Lane } from '../rules/lanes.js';
-import { type ActionContext, prepareAction } from './actions.js';
 import { definitionSchema } from './definition.js';
 import { listSchedules, register } from './operations.js';
+import { type ActionContext, prepareAction } from './prepare-action.js';
 import { Scheduler } from './scheduler.js';
 import type { SchedulesApi } from './types.js';
 

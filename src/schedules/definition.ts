@@ -1,9 +1,9 @@
-import { Cron } from 'croner';
 import { z } from 'zod';
 import { messageOf } from '../basics/errors.js';
 import { NEVER } from '../basics/time.js';
 import { fields, nameSchema } from '../basics/validate.js';
 import { LANES } from '../rules/lanes.js';
+import { nextFiring } from './next-firing.js';
 
 function isTimeZone(timeZone: string): boolean {
   try {
@@ -53,9 +53,4 @@ function findProblem(cron: string): string | undefined {
   } catch (error) {
     return messageOf(error).replace(/^CronPattern: /, '');
   }
-}
-
-/** A local time that the clocks skip fires as they jump, and one that they repeat fires the first time. */
-export function nextFiring({ cron, timezone }: Pick<Definition, 'cron' | 'timezone'>, after: number): number {
-  return new Cron(cron, { timezone }).nextRun(new Date(after))?.getTime() ?? NEVER;
 }

@@ -1,3 +1,4 @@
+import { must } from '../basics/errors.js';
 import { DAY, isoTime, NEVER } from '../basics/time.js';
 import type { Extension } from '../dispatch/extension.js';
 import { operation, readTime } from '../dispatch/operation.js';
@@ -5,8 +6,9 @@ import { tag } from '../dispatch/tags.js';
 import { deleteBatch } from '../retention/prune.js';
 import { FOR_UPDATE, sql } from '../store/sql.js';
 import { type Action, carryOut, describeAction } from './actions.js';
-import { type Definition, nextFiring } from './definition.js';
+import type { Definition } from './definition.js';
 import { expireHeld, providersUnderHolds } from './expire-held.js';
+import { nextFiring } from './next-firing.js';
 import type { ScheduleView } from './types.js';
 
 export interface ScheduleRow {
@@ -27,7 +29,7 @@ export const register = operation(
     const { db } = tx;
     const now = await readTime(tx);
     for (const name of Object.keys(definitions).sort()) {
-      const json = definitions[name] as string;
+      const json = must(definitions[name]);
       const definition: Definition = JSON.parse(json);
       db.write(sql`
         INSERT INTO gatun.schedules (name, definition, next_at) VALUES (${name}, ${json}, ${nextFiring(definition, now)})

@@ -4,10 +4,10 @@ import { NEVER, SECOND } from '../basics/time.js';
 import { Repeat } from '../dispatch/repeat.js';
 import type { Swept } from '../messages/change.js';
 import type { Lane } from '../rules/lanes.js';
-import { type ActionContext, prepareAction } from './actions.js';
 import type { Definition } from './definition.js';
 import { expireHeld, providersUnderHolds } from './expire-held.js';
 import { fire, readSchedules, register, SCHEDULES_HINT, type ScheduleRow } from './operations.js';
+import { type ActionContext, prepareAction } from './prepare-action.js';
 
 /** How soon another worker's edit is noticed without a hint. */
 const RECHECK = 10 * SECOND;

@@ -1,19 +1,16 @@
 import type { Cutoffs, Extension } from '../dispatch/extension.js';
 import type { Tx } from '../dispatch/operation.js';
 import { among, raw, SKIP_LOCKED, sql } from '../store/sql.js';
+import { completeCallback } from './callbacks.js';
 import { hearOfCalls } from './calls.js';
+import { cancelRun } from './cancel.js';
 import { claimRuns } from './claim.js';
-import {
-  adoptWorkflow,
-  cancelRun,
-  completeCallback,
-  declareWorkflows,
-  retryRun,
-  wakeRun,
-} from './control.js';
 import { getRun, listRuns, readEnds } from './read.js';
 import { recordProgress } from './record.js';
+import { adoptWorkflow, declareWorkflows } from './register.js';
+import { retryRun } from './retry.js';
 import { startRuns } from './start.js';
+import { wakeRun } from './wake.js';
 
 /** Fewer than for other rows, because each run takes its steps with it. */
 const PRUNE_BATCH = 50;

@@ -1,4 +1,5 @@
-import { formatId } from '../basics/ids.js';
+import { must, notFound } from '../basics/errors.js';
+import { formatId, type ParsedId, parseId } from '../basics/ids.js';
 import type { LaneIndex } from '../rules/lanes.js';
 import { among, FOR_UPDATE, sql, update } from '../store/sql.js';
 import type { Db } from '../store/store.js';
@@ -78,6 +79,29 @@ export function publicId({ salt, id }: Pick<RunTerms, 'salt' | 'id'>): string {
 /** Runs are locked before workflows, and both before providers. */
 export function lockRuns(db: Db, ids: readonly number[]): Promise<RunRow[]> {
   return db.all<RunRow>(sql`SELECT * FROM gatun.runs WHERE id ${among(ids)} ORDER BY id ${FOR_UPDATE}`);
+}
+
+export async function lockRun(db: Db, id: ParsedId): Promise<RunRow> {
+  const [run] = await lockRuns(db, [id.id]);
+  if (run?.salt !== id.salt) throw notFound('run', publicId(id));
+  return run;
+}
+
+/** Locks the children behind those steps of these runs that are in this state. */
+export async function lockChildren(
+  db: Db,
+  runs: readonly RunRow[],
+  state: StoredStep['state'],
+): Promise<RunRow[]> {
+  const targets = await db.tuples<[string]>(sql`
+    SELECT target FROM gatun.run_steps
+    WHERE run_id ${among(runs.map(({ id }) => id))} AND kind = 'child' AND state = ${state}
+      AND key IS NOT NULL AND target IS NOT NULL AND seen IS NULL`);
+  const children = await lockRuns(
+    db,
+    targets.map(([target]) => must(parseId('run', target)).id),
+  );
+  return children.filter(({ parentStep }) => parentStep !== null);
 }
 
 const CHANGING = {

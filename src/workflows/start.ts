@@ -1,20 +1,12 @@
 import { must } from '../basics/errors.js';
 import { newSalt } from '../basics/ids.js';
-import { instantSchema } from '../basics/time.js';
-import { captureTrace } from '../basics/trace.js';
-import { fields, validate } from '../basics/validate.js';
-import type { Core } from '../dispatch/core.js';
 import { operation, readTime, type Tx } from '../dispatch/operation.js';
-import { type Claim, claimKeys, toClaim } from '../messages/idempotency.js';
-import { groupSchema, keySchema } from '../messages/prepare.js';
-import { type LaneIndex, laneIndex, laneSchema } from '../rules/lanes.js';
+import { type Claim, claimKeys } from '../messages/idempotency.js';
+import type { LaneIndex } from '../rules/lanes.js';
 import { forEach, insert, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { publicId, type RunTerms } from './rows.js';
-import type { Workflows } from './types.js';
-import { encodeValue, fingerprintOf } from './values.js';
 import { alarm, storeMessages } from './wake.js';
-import { nameOf } from './workflow.js';
 
 /** A run that has been checked and serialised, and needs only an id. */
 export interface PreparedRun {
@@ -32,40 +24,6 @@ export interface PreparedRun {
   parentStep?: number;
   /** It begins whatever the `maxActive`, because a run that counts towards it waits for this one. */
   admitted?: boolean;
-}
-
-const optionsSchema = fields({
-  lane: laneSchema.default('normal'),
-  group: groupSchema.optional(),
-  startAt: instantSchema.optional(),
-  idempotencyKey: keySchema.optional(),
-  singletonKey: keySchema.optional(),
-});
-
-export function prepareRun(
-  core: Core,
-  workflows: Workflows,
-  given: unknown,
-  value: unknown,
-  options: unknown,
-): PreparedRun {
-  const workflow = nameOf(workflows, given);
-  const checked = validate(optionsSchema, options);
-  const { lane, group, startAt, idempotencyKey, singletonKey } = checked;
-  const input = encodeValue(value, 'input', core.maxPayloadBytes);
-  const trace = captureTrace();
-  return {
-    workflow,
-    input,
-    lane: laneIndex(lane),
-    grp: group ?? '',
-    trace: trace ? JSON.stringify(trace) : null,
-    startAt,
-    singletonKey,
-    claim: idempotencyKey
-      ? toClaim(['run', workflow], idempotencyKey, [fingerprintOf(value), checked])
-      : undefined,
-  };
 }
 
 export const startRuns = operation('workflows.start', 'write', storeRuns);

@@ -1,3 +1,4 @@
+import { operation, readTime } from '../dispatch/operation.js';
 import { joinTags, tag } from '../dispatch/tags.js';
 import { appendParcels } from '../messages/append.js';
 import { Packing } from '../messages/parcels.js';
@@ -50,3 +51,7 @@ export async function storeMessages(db: Db, messages: readonly Prepared[]): Prom
   const packing = new Packing(messages);
   return packing.ids(await appendParcels(db, packing.parcels));
 }
+
+export const wakeRun = operation('workflows.wake', 'write', async (tx, run: RunTerms) =>
+  wakeRuns(tx.db, [run], await readTime(tx)),
+);

@@ -1,0 +1,45 @@
+import { instantSchema } from '../basics/time.js';
+import { captureTrace } from '../basics/trace.js';
+import { fields, validate } from '../basics/validate.js';
+import type { Core } from '../dispatch/core.js';
+import { toClaim } from '../messages/idempotency.js';
+import { groupSchema, keySchema } from '../messages/prepare.js';
+import { laneIndex, laneSchema } from '../rules/lanes.js';
+import type { PreparedRun } from './start.js';
+import type { Workflows } from './types.js';
+import { encodeValue, fingerprintOf } from './values.js';
+import { nameOf } from './workflow.js';
+
+const optionsSchema = fields({
+  lane: laneSchema.default('normal'),
+  group: groupSchema.optional(),
+  startAt: instantSchema.optional(),
+  idempotencyKey: keySchema.optional(),
+  singletonKey: keySchema.optional(),
+});
+
+export function prepareRun(
+  core: Core,
+  workflows: Workflows,
+  given: unknown,
+  value: unknown,
+  options: unknown,
+): PreparedRun {
+  const workflow = nameOf(workflows, given);
+  const checked = validate(optionsSchema, options);
+  const { lane, group, startAt, idempotencyKey, singletonKey } = checked;
+  const input = encodeValue(value, 'input', core.maxPayloadBytes);
+  const trace = captureTrace();
+  return {
+    workflow,
+    input,
+    lane: laneIndex(lane),
+    grp: group ?? '',
+    trace: trace ? JSON.stringify(trace) : null,
+    startAt,
+    singletonKey,
+    claim: idempotencyKey
+      ? toClaim(['run', workflow], idempotencyKey, [fingerprintOf(value), checked])
+      : undefined,
+  };
+}

@@ -1,0 +1,36 @@
+import { operation, readTime } from '../dispatch/operation.js';
+import { among, insert, SKIP_LOCKED, sql } from '../store/sql.js';
+import { admit } from './admission.js';
+import type { RunRow } from './rows.js';
+import { wakeRuns } from './wake.js';
+
+export const declareWorkflows = operation('workflows.declare', 'write', async ({ db }, names: string[]) => {
+  const rows = names.toSorted().map((name) => ({ name }));
+  db.write(sql`${insert('workflows', rows, { name: 'text' })} ON CONFLICT DO NOTHING`);
+});
+
+const REVIVE_BATCH = 1000;
+
+/**
+ * A worker that starts may bring another `maxActive`, or the code that parked runs wait for. Returns the
+ * last run that it woke, if there may be more.
+ */
+export const adoptWorkflow = operation(
+  'workflows.adopt',
+  'write',
+  async (tx, { name, maxActive, after }: { name: string; maxActive: number | null; after: number }) => {
+    const { db } = tx;
+    const now = await readTime(tx);
+    const parked = sql`
+      SELECT id FROM gatun.runs WHERE workflow = ${name} AND state = 'parked' AND id > ${after}
+      ORDER BY id LIMIT ${REVIVE_BATCH} ${SKIP_LOCKED}`;
+    const runs = await db.all<RunRow>(sql`
+      UPDATE gatun.runs SET state = 'running', outcome = NULL WHERE id ${among(parked)} RETURNING *`);
+    await wakeRuns(db, runs, now);
+    const changed = await db.one(sql`
+      UPDATE gatun.workflows SET max_active = ${maxActive}
+      WHERE name = ${name} AND COALESCE(max_active, 0) <> ${maxActive ?? 0} RETURNING name`);
+    if (changed) await admit(db, [[name, maxActive]], now);
+    return runs.length === REVIVE_BATCH ? Math.max(...runs.map(({ id }) => id)) : undefined;
+  },
+);

@@ -1,0 +1,68 @@
+import { GatunError, must } from '../basics/errors.js';
+import type { ParsedId } from '../basics/ids.js';
+import { NEVER } from '../basics/time.js';
+import { operation, readTime, type Tx } from '../dispatch/operation.js';
+import { among, sql } from '../store/sql.js';
+import { reopenCallbacks } from './callbacks.js';
+import { tellParents } from './ending.js';
+import { takeResults } from './results.js';
+import { lockChildren, lockRun, publicId, type RunRow, saveRuns } from './rows.js';
+import { wakeRuns } from './wake.js';
+
+export const retryRun = operation('workflows.retry', 'write', async (tx, id: ParsedId) => {
+  const run = await lockRun(tx.db, id);
+  if (run.state !== 'failed' && run.state !== 'parked') return false;
+  await resume(tx, run, await readTime(tx));
+  return true;
+});
+
+async function resume(tx: Tx, run: RunRow, now: number): Promise<void> {
+  if (run.state === 'failed') {
+    await checkKeyIsFree(tx, run);
+    await rewind(tx, run, now);
+  }
+  const version = run.version + 1;
+  saveRuns(tx.db, [
+    { ...run, state: 'running', version, retriedIn: version, finishedAt: null, outcome: null },
+  ]);
+  await wakeRuns(tx.db, [run], now);
+}
+
+async function checkKeyIsFree({ db }: Tx, { workflow, singletonKey }: RunRow): Promise<void> {
+  const other = await db.one<ParsedId>(sql`
+    SELECT id, salt FROM gatun.runs
+    WHERE workflow = ${workflow} AND singleton_key = ${singletonKey} AND finished_at IS NULL`);
+  if (!other) return;
+  throw new GatunError('conflict', `Run ${publicId(other)} has the same singletonKey, and is unfinished.`);
+}
+
+/**
+ * Goes back to just before the failure that ended a run. That step and any later failures are made again.
+ * What completed in the meantime is kept, for the code to use if it asks again.
+ */
+async function rewind(tx: Tx, run: RunRow, now: number): Promise<void> {
+  const { db } = tx;
+  await takeResults(db, [run], now);
+  // Sleeps are told apart only by counting, so one from a `catch` would pass for the next in the main path.
+  db.write(sql`
+    UPDATE gatun.run_steps SET key = NULL
+    WHERE run_id = ${run.id} AND kind = 'sleep' AND seen > ${run.failedOn ?? NEVER}`);
+  db.write(sql`
+    UPDATE gatun.run_steps SET seen = NULL, spare = 1
+    WHERE run_id = ${run.id} AND (seen IS NULL OR seen >= ${run.failedOn ?? NEVER})`);
+
+  await reopenCallbacks(tx, run, now);
+
+  // A child goes on where it failed, so that its own steps are not repeated either.
+  const children = (await lockChildren(db, [run], 'failed')).filter(({ state }) => state !== 'cancelled');
+  db.write(sql`
+    UPDATE gatun.run_steps SET state = 'waiting', finished_at = NULL, value = NULL
+    WHERE run_id = ${run.id} AND position ${among(children.map(({ parentStep }) => must(parentStep)))}`);
+  db.write(
+    sql`UPDATE gatun.run_steps SET key = NULL WHERE run_id = ${run.id} AND state = 'failed' AND seen IS NULL`,
+  );
+  for (const child of children) {
+    if (child.state === 'failed') await resume(tx, child, now);
+    else if (child.state === 'completed') await tellParents(db, [child], now);
+  }
+}
