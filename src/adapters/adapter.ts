@@ -28,6 +28,10 @@ export interface Reply<Result = unknown> {
   scope?: 'provider' | 'group' | 'message';
   /** With `gone`: the person opted out. Only they can undo that, and no fallback is tried. */
   optOut?: boolean;
+  /** With `gone`: when the address died, in milliseconds since 1970. One just subscribed again is spared. */
+  goneSince?: number;
+  /** With `retry` or `throttled`: the call may have been acted on, so under `atMostOnce` it is `unknown`. */
+  mayHaveArrived?: boolean;
   /** Raises an `alert` event: a person should look, though other messages may still work. */
   alert?: boolean;
 }

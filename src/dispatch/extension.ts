@@ -4,6 +4,7 @@ import type { Sql } from '../store/sql.js';
 import type { Contents, Placed, Readable } from './ledger/contents.js';
 import type { HoldRow } from './ledger/hold-rows.js';
 import type { Ledger, Move } from './ledger/ledger.js';
+import type { NewSuppression } from './ledger/suppression-rows.js';
 import type { AnyOperation, Tx } from './operation.js';
 import type { TagKind } from './tags.js';
 
@@ -49,6 +50,8 @@ export interface Extension {
   };
   /** The `owner` of each part of a publication, so that its messages can be found by index. */
   ownersOf?(tx: Tx, publicationId: string): Promise<string[]>;
+  /** Leaves out the addresses that are known to have come back since their `goneSince`. */
+  stillDead?(ledger: Ledger, suppressions: readonly NewSuppression[]): Promise<readonly NewSuppression[]>;
   /** These addresses are gone or opted out, or have been restored. */
   suppressed?(tx: Tx, addresses: readonly SuppressedAddress[]): Promise<void>;
   restored?(tx: Tx, addresses: readonly SuppressedAddress[]): Promise<void>;

@@ -24,7 +24,7 @@ export interface RetryOptions {
   attempts?: number;
   /** How long to go on after the first failure or throttling. Default 3 days. */
   for?: Duration;
-  /** Never repeat a call whose outcome is `unknown`. One that drew a reply still gets its verdict. */
+  /** Never repeat a call that may have been acted on: one with no reply, or with a 5xx other than 503. */
   atMostOnce?: boolean;
 }
 

@@ -13,6 +13,7 @@ import {
   stopPublication,
 } from './publications.js';
 import { publish, publishEvents } from './publish.js';
+import { stillDead } from './still-dead.js';
 import {
   getSubscription,
   listSubscriptions,
@@ -40,6 +41,7 @@ export const topicsExtension: Extension = {
     const parsed = parseId('pub', text);
     return parsed ? (await feedsOf(tx, [parsed.id])).map(({ terms }) => terms.owner) : [];
   },
+  stillDead,
   suppressed: (tx, addresses) => markSuppressed(tx, addresses, true),
   restored: (tx, addresses) => markSuppressed(tx, addresses, false),
   exists: {

@@ -66,9 +66,10 @@ async function subscribeOne(tx: Tx, given: PreparedSubscription): Promise<{ id: 
   const key = kept ?? { cohort: singles.id, position: singles.positions + 1 };
   if (old && !old.ended) resize(tx, old.cohort, -1);
   const inserted = await db.one(sql`
-    INSERT INTO gatun.subscriptions (cohort, position, topic_id, provider, address, grp, filter, extra, ended, created_at)
+    INSERT INTO gatun.subscriptions
+      (cohort, position, topic_id, provider, address, grp, filter, extra, ended, created_at, subscribed_at)
     VALUES (${key.cohort}, ${key.position}, ${topicId}, ${provider}, ${address}, ${grp}, ${filter}, ${extra}, ${ended},
-      ${kept?.createdAt ?? db.time})
+      ${kept?.createdAt ?? db.time}, ${db.time})
     ON CONFLICT (address, provider, topic_id) DO NOTHING RETURNING 1`);
   // An import has just added the address.
   if (!inserted) return subscribeOne(tx, given);

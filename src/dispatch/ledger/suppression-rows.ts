@@ -19,13 +19,19 @@ export interface SuppressionRow {
   until: number | null;
 }
 
-export type NewSuppression = Pick<SuppressionRow, 'address' | 'grp' | 'kind' | 'detail'>;
+export interface NewSuppression extends Pick<SuppressionRow, 'address' | 'grp' | 'kind' | 'detail'> {
+  goneSince?: number;
+}
 
 const SUSPECT_FOR = 7 * DAY;
 const STRENGTH = { suspect: 0, gone: 1, optOut: 2 };
 
 /** A stronger kind replaces a weaker one, never the other way, so each address raises each event once. */
-export async function suppress(ledger: Ledger, suppressions: readonly NewSuppression[]): Promise<void> {
+export async function suppress(ledger: Ledger, given: readonly NewSuppression[]): Promise<void> {
+  let suppressions = given;
+  for (const { stillDead } of ledger.tx.extensions) {
+    if (stillDead && suppressions.length > 0) suppressions = await stillDead(ledger, suppressions);
+  }
   if (suppressions.length === 0) return;
   const { db, tx, provider, now, state } = ledger;
   const strongestLast = suppressions.toSorted((a, b) => STRENGTH[a.kind] - STRENGTH[b.kind]);

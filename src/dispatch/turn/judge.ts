@@ -61,8 +61,11 @@ export class Judge {
     this.#guard.answered(span, undefined);
   }
 
-  reply(message: Case, reply: Reply<string>, startedAt: number, duration: number): void {
+  reply(message: Case, given: Reply<string>, startedAt: number, duration: number): void {
     const { span } = message;
+    const atMostOnce = message.extra.retry?.atMostOnce ?? this.#policy.retry.atMostOnce;
+    const reply: Reply<string> =
+      atMostOnce && risksADuplicate(given) ? { ...given, verdict: 'unknown' } : given;
     const { verdict, code, detail } = reply;
     if (reply.alert) this.#outages.alert(span, describe(reply));
     if (verdict === 'sent') {
@@ -199,6 +202,7 @@ export class Judge {
         grp,
         kind: verdict === 'gone' && optOut ? 'optOut' : verdict,
         detail,
+        goneSince: reply.goneSince,
       });
     }
     this.#end(message, verdict, detail, optOut);
@@ -231,6 +235,10 @@ export class Judge {
     fallBack(this.#ledger, message, 'sending', providerAtFault ? (detail ?? verdict) : undefined);
     return true;
   }
+}
+
+function risksADuplicate({ verdict, mayHaveArrived = false }: Reply): boolean {
+  return mayHaveArrived && (verdict === 'retry' || verdict === 'throttled');
 }
 
 function describe({ verdict, code, detail }: Reply): string {

@@ -54,6 +54,8 @@ function encode(reply: Reply, call: Call, maxBytes: number): Reply<string> | str
       typeof retryAfter === 'number' && retryAfter >= 0 ? Math.min(retryAfter, MAX_RETRY_AFTER) : undefined,
     scope: reply.scope === 'group' || reply.scope === 'message' ? reply.scope : undefined,
     optOut: reply.optOut === true,
+    goneSince: Number.isFinite(reply.goneSince) ? reply.goneSince : undefined,
+    mayHaveArrived: reply.mayHaveArrived === true,
     alert: alert === true,
   };
 }

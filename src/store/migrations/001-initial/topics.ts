@@ -34,6 +34,8 @@ export const topics = ({ INT, TIME, KEY, KEYED, SERIAL, CHURNS }: Words) => `
     extra TEXT,
     ended ${KEY},
     created_at ${TIME} NOT NULL,
+    -- The latest subscribe. An import leaves it empty, since a list says nothing of when a device was seen.
+    subscribed_at ${TIME},
     PRIMARY KEY (cohort, position),
     UNIQUE (address, provider, topic_id)
   ) ${KEYED};

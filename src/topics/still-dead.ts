@@ -1,0 +1,29 @@
+import { HOUR } from '../basics/time.js';
+import type { Ledger } from '../dispatch/ledger/ledger.js';
+import type { NewSuppression } from '../dispatch/ledger/suppression-rows.js';
+import { among, sql } from '../store/sql.js';
+
+/** Time for a provider to hear that a device is back. Without a bound, a stale list would never be cleaned. */
+const BENEFIT_OF_THE_DOUBT = HOUR;
+
+/** Spares an address that was subscribed lately, and after the time at which its provider says that it died. */
+export async function stillDead(
+  { db, provider, now }: Ledger,
+  suppressions: readonly NewSuppression[],
+): Promise<readonly NewSuppression[]> {
+  const dated = suppressions.flatMap(({ kind, goneSince, address }) =>
+    kind === 'gone' && goneSince ? address : [],
+  );
+  if (dated.length === 0) return suppressions;
+  const subscribedAt = new Map(
+    await db.tuples<[string, number]>(sql`
+      SELECT address, MAX(subscribed_at) FROM gatun.subscriptions
+      WHERE address ${among(dated, 'text')} AND provider = ${provider}
+        AND subscribed_at > ${now - BENEFIT_OF_THE_DOUBT}
+      GROUP BY address`),
+  );
+  return suppressions.filter(
+    ({ kind, goneSince, address }) =>
+      kind !== 'gone' || !goneSince || (subscribedAt.get(address) ?? 0) <= goneSince,
+  );
+}
