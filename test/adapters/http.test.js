@@ -93,6 +93,12 @@ describe('the request', () => {
     expect(fake.arrivals[0].path).toBe(path);
   });
 
+  test('carries a header with a stray line break trimmed, as it was checked', async () => {
+    const { fake, deliver } = await setUp();
+    await deliver({ options: { headers: { 'X-Kind': ' row\r\n' } } });
+    expect(fake.arrivals).toMatchObject([{ headers: { 'x-kind': 'row' } }]);
+  });
+
   test('cannot reach a sibling whose name starts as the base does', async () => {
     const { fake, adapter } = await setUp({ baseUrl: '/v1' });
     expect(() => adapter.checkAddress(`${fake.url}/v10/a`)).toThrow(invalidField('to'));

@@ -1,6 +1,7 @@
 // The adapters behind the real queue, judged by what reached the provider.
-import { http } from 'gatun';
-import { fcm, smtp, twilio } from 'gatun/providers';
+import { generateKeyPairSync } from 'node:crypto';
+import { http, webhook } from 'gatun';
+import { apns, fcm, smtp, twilio } from 'gatun/providers';
 import { createApp } from 'gatun/server';
 import { drain, fakeProvider, virtualClock } from 'gatun/testing';
 import { simpleParser } from 'mailparser';
@@ -252,5 +253,73 @@ describe('http', () => {
     await clock.advance('2m');
     expect(await verdictsOf(gatun, id)).toEqual(['retry', 'sent']);
     expect(fake.arrivals).toHaveLength(1);
+  });
+});
+
+test('at most once, a webhook is repeated only after a reply that says it was not handled', async () => {
+  const clock = virtualClock();
+  const calls = {};
+  const respond = ({ path }) => {
+    calls[path] = (calls[path] ?? 0) + 1;
+    return calls[path] === 1 ? Number(path.slice(1, 4)) : 204;
+  };
+  const { url } = await started(fakeProvider({ respond }));
+  const gatun = await working({ clock, providers: { hooks: webhook({ allowPrivate: true }) } });
+  for (const status of [429, 500, 502, 503, 504]) {
+    await gatun.subscribe('orders', {
+      provider: 'hooks',
+      to: `${url}/${status}`,
+      retry: { atMostOnce: true },
+    });
+  }
+  await gatun.subscribe('orders', { provider: 'hooks', to: `${url}/500/default` });
+  await gatun.publish('orders', { payload: 1 });
+  await drain(gatun);
+
+  expect(calls).toEqual({ '/429': 2, '/500': 1, '/502': 1, '/503': 2, '/504': 1, '/500/default': 2 });
+  const { items } = await gatun.listMessages({ state: 'failed' });
+  expect(items.map(({ cause }) => cause)).toEqual(['unknown', 'unknown', 'unknown']);
+});
+
+test("a key in an http provider's query is sent with every call and stored with none", async () => {
+  const fake = await started(fakeProvider());
+  const gatun = await working({
+    providers: { api: http({ baseUrl: `${fake.url}/v1?app=shop`, query: { key: 'a+b/c=' } }) },
+  });
+  await gatun.call('api', { to: '/sent', options: { query: { page: 1 } } });
+  // A client library that insists on adding the key itself.
+  await gatun.fetch('api')(`${fake.url}/v1/fetched?key=a%2Bb%2Fc%3D&page=2`);
+
+  expect(fake.arrivals.map(({ path }) => path)).toEqual([
+    '/v1/sent?app=shop&key=a%2Bb%2Fc%3D&page=1',
+    '/v1/fetched?app=shop&key=a%2Bb%2Fc%3D&page=2',
+  ]);
+  expect((await gatun.listMessages()).items.map(({ to }) => to)).toEqual(['/fetched?page=2', '/sent']);
+});
+
+onEachStore((store) => {
+  test("APNs' 410 spares a token that was subscribed after its timestamp, for an hour", async () => {
+    const clock = virtualClock();
+    const timestamp = clock.now() + 1000;
+    const respond = () => ({ status: 410, body: { reason: 'Unregistered', timestamp } });
+    const { url } = await started(http2Server({ respond }));
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    const key = privateKey.export({ type: 'pkcs8', format: 'pem' });
+    const ios = apns({ key, keyId: 'K', teamId: 'T', bundleId: 'shop', endpoint: url, ca: cert });
+    const gatun = await working({ clock, providers: { ios } }, store);
+    const [dead, imported, renewed] = ['aa', 'bb', 'cc'].map((byte) => byte.repeat(32));
+    async function goneAfterPublishing() {
+      await gatun.publish('news', { payload: { aps: { alert: 'Hello' } } });
+      await drain(gatun);
+      return (await gatun.listSuppressions()).items.map(({ to }) => to).sort();
+    }
+
+    for (const to of [dead, renewed]) await gatun.subscribe('news', { provider: 'ios', to });
+    await clock.advance('2s');
+    await gatun.subscribe('news', { provider: 'ios', to: renewed });
+    await gatun.importSubscribers('news', { provider: 'ios' }, [{ to: imported }]);
+    expect(await goneAfterPublishing()).toEqual([dead, imported]);
+    await clock.advance('1h');
+    expect(await goneAfterPublishing()).toEqual([dead, imported, renewed]);
   });
 });

@@ -122,6 +122,25 @@ test('a mail arrives whole, over TLS, under an id that a repeat would share', as
   expect(result).toEqual({ messageId: '<m1@example.com>' });
 });
 
+test('a name outside ASCII needs SMTPUTF8, and a relay without it says nothing of the mailbox', async () => {
+  const refuseSyntax = () => '501 5.1.3 Bad recipient address syntax';
+  const [old, modern, domainOnly] = await Promise.all([
+    setUp({}, { hideSMTPUTF8: true, at: 'RCPT', respond: refuseSyntax }),
+    setUp(),
+    setUp({}, { hideSMTPUTF8: true }),
+  ]);
+  const replies = await Promise.all([
+    old.deliver({ to: 'jörg@example.com' }),
+    modern.deliver({ to: 'jörg@example.com' }),
+    domainOnly.deliver({ to: 'ada@bücher.example' }),
+  ]);
+  expect(replies).toMatchObject([
+    { verdict: 'rejected', code: 'NO_SMTPUTF8' },
+    { verdict: 'sent' },
+    { verdict: 'sent' },
+  ]);
+});
+
 test('line breaks in a subject or name stay text', async () => {
   const { server, lastMail, deliver } = await setUp();
   const text = 'Hi\r\nBcc: eve@example.com\r\n\r\nBody';

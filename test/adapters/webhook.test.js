@@ -93,7 +93,7 @@ describe('the address rule', () => {
   test.each(
     `0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 169.254.1.1 172.16.0.1 192.0.0.8 192.168.1.1 198.18.0.1 224.0.0.1
      255.255.255.255 :: ::1 ::7f00:1 ::ffff:10.0.0.1 64:ff9b::a00:1 2001::1 2001:db8::1 2002:a00:1:: fc00::1
-     fe80::1 fec0::1 ff02::1 nonsense`.split(/\s+/),
+     fe80::1 fec0::1 ff02::1 168.63.129.16 ::ffff:168.63.129.16 nonsense`.split(/\s+/),
   )('does not count %s', (address) => {
     expect(isPublicAddress(address)).toBe(false);
   });
@@ -107,4 +107,25 @@ describe('the address rule', () => {
       expect(fake.arrivals).toEqual([]);
     },
   );
+});
+
+test('only Gatun sets the signed headers', async () => {
+  for (const name of ['Webhook-Id', 'webhook-timestamp', 'webhook-signature']) {
+    const headers = { [name]: '1' };
+    expect(() => webhook({ headers })).toThrow(invalidField(`headers["${name}"]`));
+    expect(() => webhook().adapter.checkContent({ payload: 1, options: { headers } })).toThrow(
+      invalidField(`options.headers["${name}"]`),
+    );
+    const arrival = await arrivalOf({ options: { headers } }, {});
+    expect(arrival.headers[name.toLowerCase()]).not.toBe('1');
+  }
+});
+
+test('a header with a stray line break goes out trimmed, as it was checked', async () => {
+  const options = { contentType: 'text/csv\n', headers: { 'x-kind': ' row\r\n' } };
+  webhook().adapter.checkContent({ payload: 1, options });
+  expect((await arrivalOf({ options })).headers).toMatchObject({
+    'content-type': 'text/csv',
+    'x-kind': 'row',
+  });
 });

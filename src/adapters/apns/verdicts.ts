@@ -1,7 +1,7 @@
 import type { Reply } from '../adapter.js';
 import { type HttpResponse, textField } from '../transport/exchange.js';
 import { retryAfter } from '../transport/rate-limit-headers.js';
-import { type Row, replyFrom, rowFor, type StatusTable } from '../transport/status-table.js';
+import { type Row, replyFrom, rowFor, SERVER_FAULT, type StatusTable } from '../transport/status-table.js';
 
 const GONE: Row = { verdict: 'gone', detail: 'The device token is no longer active.' };
 const WRONG_TOPIC: Row = { verdict: 'misconfigured', detail: 'APNs refused the bundle id.' };
@@ -41,7 +41,8 @@ export const APNS_STATUSES: StatusTable = {
   405: { verdict: 'misconfigured' },
   429: { verdict: 'throttled' },
   '4xx': { verdict: 'rejected' },
-  '5xx': { verdict: 'retry' },
+  503: { verdict: 'retry' },
+  '5xx': SERVER_FAULT,
 };
 
 export function judgeFailure(response: HttpResponse, now: number): Reply<never> {
@@ -49,5 +50,6 @@ export function judgeFailure(response: HttpResponse, now: number): Reply<never> 
   const reason = textField(response, 'reason') ?? '';
   const row = APNS_REASONS.get(reason) ?? rowFor(APNS_STATUSES, status);
   const code = /^[A-Za-z]{1,64}$/.test(reason) ? reason : status;
-  return { ...replyFrom(row, status, retryAfter(headers, now)), code };
+  const goneSince = Number(textField(response, 'timestamp')) || undefined;
+  return { ...replyFrom(row, status, retryAfter(headers, now)), code, goneSince };
 }

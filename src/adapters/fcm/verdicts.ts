@@ -3,7 +3,7 @@ import { MINUTE } from '../../basics/time.js';
 import type { Reply } from '../adapter.js';
 import { type HttpResponse, jsonOf } from '../transport/exchange.js';
 import { retryAfter } from '../transport/rate-limit-headers.js';
-import { type Row, replyFrom, rowFor, type StatusTable } from '../transport/status-table.js';
+import { type Row, replyFrom, rowFor, SERVER_FAULT, type StatusTable } from '../transport/status-table.js';
 
 /** By the `errorCode` of the reply's `FcmError`. The wording of its message varies, and decides nothing. */
 export const FCM_ERRORS: ReadonlyMap<string, Row> = new Map(
@@ -14,7 +14,7 @@ export const FCM_ERRORS: ReadonlyMap<string, Row> = new Map(
     INVALID_ARGUMENT: { verdict: 'rejected', detail: 'FCM found the message or the token malformed.' },
     QUOTA_EXCEEDED: { verdict: 'throttled', retryAfter: MINUTE, detail: "FCM's quota is used up." },
     UNAVAILABLE: { verdict: 'retry', detail: 'FCM is overloaded.' },
-    INTERNAL: { verdict: 'retry', detail: 'FCM had an internal error.' },
+    INTERNAL: { ...SERVER_FAULT, detail: 'FCM had an internal error.' },
     // This concerns iOS or web targets only, and must not hold Android's messages.
     THIRD_PARTY_AUTH_ERROR: {
       verdict: 'retry',
@@ -35,7 +35,8 @@ export const FCM_STATUSES: StatusTable = {
   408: { verdict: 'retry' },
   429: { verdict: 'throttled', retryAfter: MINUTE },
   '4xx': { verdict: 'rejected' },
-  '5xx': { verdict: 'retry' },
+  503: { verdict: 'retry' },
+  '5xx': SERVER_FAULT,
 };
 
 const errorSchema = z.object({

@@ -12,9 +12,10 @@ export class BaseUrl {
   readonly #url: URL;
   readonly #prefix: string;
 
-  constructor(url: URL) {
+  constructor(url: URL, query: Record<string, string> = {}) {
     this.origin = url.origin;
-    this.#url = url;
+    this.#url = new URL(url);
+    for (const [name, value] of Object.entries(query)) this.#url.searchParams.set(name, value);
     this.#prefix = url.pathname.replace(/\/$/, '');
   }
 

@@ -1,5 +1,5 @@
 import type { Delivery } from '../adapter.js';
-import { providerHeadersSchema } from '../transport/schemas.js';
+import { providerHeadersSchema } from '../transport/request-headers.js';
 import { SecondChances } from '../transport/second-chances.js';
 import { Misconfigured } from '../verdict-errors.js';
 

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { STATUS_CODES } from 'node:http';
 import { invalid } from '../../basics/errors.js';
 import type { AnyProvider } from '../adapter.js';
-import { CONNECTION_HEADERS } from '../transport/schemas.js';
+import { CONNECTION_HEADERS } from '../transport/request-headers.js';
 import { HttpAdapter } from './http.js';
 import { checkRequest, type HttpMessageOptions } from './request.js';
 import { encodeBytes, type HttpResult } from './result.js';

@@ -6,7 +6,8 @@ import type { ProviderSettings } from '../settings.js';
 import { failed, type HttpResponse } from '../transport/exchange.js';
 import { Http1Transport } from '../transport/http1.js';
 import { RESET_UNITS, type ResetUnit } from '../transport/rate-limit-headers.js';
-import { caSchema, httpUrlSchema, providerHeadersSchema } from '../transport/schemas.js';
+import { providerHeadersSchema } from '../transport/request-headers.js';
+import { caSchema, httpUrlSchema } from '../transport/schemas.js';
 import { callAgain } from '../transport/second-chances.js';
 import { rowFor, type StatusTable, statusTableSchema, type VerdictRule } from '../transport/status-table.js';
 import { BaseUrl } from './base-url.js';
@@ -20,6 +21,8 @@ export interface HttpOptions extends ProviderSettings {
   baseUrl: string;
   /** Sent with every call, and never stored. */
   headers?: Record<string, string>;
+  /** Added to the URL of every call, and never stored: the place for an API key that goes in the query. */
+  query?: Record<string, string>;
   auth?: Auth;
   /** Whether each group has its own credentials and quota. Default: true if there is an `auth`. */
   isolated?: boolean;
@@ -44,6 +47,7 @@ const functionSchema = <Fn>() => z.custom<Fn>((value) => typeof value === 'funct
 const optionsSchema = fields({
   baseUrl: httpUrlSchema,
   headers: providerHeadersSchema.optional(),
+  query: z.record(z.string(), z.string('give the value as text').trim()).optional(),
   auth: functionSchema<Auth>().optional(),
   isolated: z.boolean().optional(),
   verdicts: statusTableSchema.optional(),
@@ -70,7 +74,7 @@ export class HttpAdapter implements Adapter<unknown, HttpResult, HttpMessageOpti
   readonly #transport: Http1Transport;
 
   constructor(options: z.output<typeof optionsSchema>) {
-    this.base = new BaseUrl(options.baseUrl);
+    this.base = new BaseUrl(options.baseUrl, options.query);
     this.identity = options.identity ?? this.base.origin;
     this.isolated = options.isolated ?? options.auth !== undefined;
     this.#options = options;

@@ -3,7 +3,7 @@ import { invalid } from '../../basics/errors.js';
 import { fields, validate } from '../../basics/validate.js';
 import type { Delivery, Draft } from '../adapter.js';
 import type { HttpRequest } from '../transport/http1.js';
-import { lowerCaseNames, messageHeadersSchema } from '../transport/schemas.js';
+import { messageHeadersSchema, normalHeaders } from '../transport/request-headers.js';
 import type { BaseUrl } from './base-url.js';
 
 const METHODS = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS'] as const;
@@ -66,7 +66,7 @@ export function buildRequest(
   const body = bodyOf(delivery, encoding);
   const headers: Record<string, string> = { 'idempotency-key': delivery.id };
   if (body !== undefined) headers['content-type'] = CONTENT_TYPES[encoding];
-  Object.assign(headers, providerHeaders, own && lowerCaseNames(own));
+  Object.assign(headers, providerHeaders, own && normalHeaders(own));
   return {
     origin: base.origin,
     path: base.path(delivery.to, query && searchParams(query)),

@@ -7,6 +7,7 @@ import {
   type Row,
   replyFrom,
   rowFor,
+  SERVER_FAULT,
   type StatusTable,
   type VerdictRule,
   verdictRuleSchema,
@@ -76,5 +77,5 @@ function namesWait(headers: HttpResponse['headers']): boolean {
 function defaultRow(status: number, method: string): Row | undefined {
   const row = rowFor(HTTP_VERDICTS, status);
   const harmlessToRepeat = method !== 'POST' && method !== 'PATCH';
-  return row?.verdict === 'unknown' && harmlessToRepeat ? { verdict: 'retry' } : row;
+  return row?.verdict === 'unknown' && harmlessToRepeat ? SERVER_FAULT : row;
 }

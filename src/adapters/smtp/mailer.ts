@@ -7,19 +7,22 @@ import SMTPConnection, {
   type SMTPConnectionAuth,
   type SMTPConnectionOptions,
 } from 'nodemailer/lib/smtp-connection';
+import { isLoopback } from '../../basics/loopback.js';
 import type { Reply } from '../adapter.js';
 import type { Call } from '../transport/exchange.js';
-import { judgeFailure, type SmtpFailure } from './verdicts.js';
+import { judgeFailure, NO_SMTPUTF8, type SmtpFailure } from './verdicts.js';
 
 /** Many servers end a session after about this many mails, and would do so in the middle of one. */
 const MAILS_PER_CONNECTION = 100;
 
-const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
+const SENT = { verdict: 'sent' } as const;
 
 /** One SMTP session, on which every step settles: with its result, or when the session ends. */
 class Session {
   readonly connection: SMTPConnection;
   mails = 0;
+  /** Whether the server offers SMTPUTF8 (RFC 6531). */
+  takesUnicode = false;
   #fail: ((failure: SmtpFailure) => void) | undefined;
 
   constructor(options: SMTPConnectionOptions, ended: () => void) {
@@ -68,21 +71,24 @@ export class Mailer {
       auth?: SMTPConnectionAuth;
     };
     // Without requireTLS, anyone on the path could strip STARTTLS and read the password.
-    this.#options = { requireTLS: !LOOPBACK.test(given.host ?? ''), ...given, tls: { ca, ...given.tls } };
+    this.#options = { requireTLS: !isLoopback(given.host ?? ''), ...given, tls: { ca, ...given.tls } };
     this.#auth = auth;
     this.#dkim = dkim && new DKIM(dkim);
   }
 
   /** Connects and logs in, and keeps the session for the next mail. */
   connect(call: Call): Promise<Reply<never>> {
-    return this.#withSession(call, async () => {});
+    return this.#withSession(call, async () => SENT);
   }
 
   async send(mail: MailComposerOptions, call: Call): Promise<Reply<never>> {
     const root = new MailComposer({ ...mail, disableFileAccess: true, disableUrlAccess: true }).compile();
     const unsigned = await root.build();
     const bytes = this.#dkim ? await buffer(this.#dkim.sign(unsigned)) : unsigned;
-    return this.#withSession(call, (session, writing) => {
+    const envelope = root.getEnvelope();
+    return this.#withSession(call, async (session, writing) => {
+      // nodemailer would ask all the same, and the refusal reads like that of a dead mailbox.
+      if (!session.takesUnicode && /\P{ASCII}/u.test(envelope.to.join())) return NO_SMTPUTF8;
       // nodemailer reads the stream only once the server has agreed to DATA.
       const body = new Readable({
         read() {
@@ -91,7 +97,8 @@ export class Mailer {
           this.push(null);
         },
       });
-      return session.step((done) => session.connection.send(root.getEnvelope(), body, done));
+      await session.step((done) => session.connection.send(envelope, body, done));
+      return SENT;
     });
   }
 
@@ -102,7 +109,7 @@ export class Mailer {
 
   async #withSession(
     call: Call,
-    use: (session: Session, writing: () => void) => Promise<void>,
+    use: (session: Session, writing: () => void) => Promise<Reply<never>>,
   ): Promise<Reply<never>> {
     const reused = this.#idle.pop();
     const session = reused ?? this.#newSession();
@@ -113,12 +120,12 @@ export class Mailer {
     try {
       if (!ready) await this.#greet(session);
       ready = true;
-      await use(session, () => {
+      const reply = await use(session, () => {
         written = true;
         call.markWritten();
       });
       this.#release(session);
-      return { verdict: 'sent' };
+      return reply;
     } catch (error) {
       const failure = error as SmtpFailure;
       if (ready && failure.response) this.#recycle(session);
@@ -141,6 +148,7 @@ export class Mailer {
 
   async #greet(session: Session): Promise<void> {
     await session.step((done) => session.connection.connect(done));
+    session.takesUnicode = /^250[ -]SMTPUTF8\b/im.test(session.connection.lastServerResponse || '');
     const auth = this.#auth;
     if (auth) await session.step((done) => session.connection.login({ ...auth }, done));
   }

@@ -21,6 +21,12 @@ const RCPT = /^RCPT/;
 const CONTENT = /^(RCPT|DATA)/;
 const BAD_SENDER: Row = { verdict: 'misconfigured', detail: 'The account may not send from this address.' };
 
+export const NO_SMTPUTF8: Row = {
+  verdict: 'rejected',
+  code: 'NO_SMTPUTF8',
+  detail: 'The address has letters outside ASCII before its @, and the server does not offer SMTPUTF8.',
+};
+
 /** The first rule that matches decides. */
 export const SMTP_RULES: readonly Rule[] = [
   {

@@ -6,11 +6,15 @@ import { buildConnector } from 'undici';
 /** All public IPv6 lies in this block. Outside it are forms that wrap an IPv4 address, such as `::7f00:1`. */
 const GLOBAL_UNICAST = ipaddr.parseCIDR('2000::/3');
 
+/** Azure serves its platform to each machine here, though the address lies in a public block. */
+const AZURE_PLATFORM = '168.63.129.16';
+
 /** Whether an IP address is on the public internet, and not loopback, private, link-local or reserved. */
 export function isPublicAddress(address: string): boolean {
   if (!ipaddr.isValid(address)) return false;
   const ip = ipaddr.process(address);
-  return ip.range() === 'unicast' && (ip.kind() === 'ipv4' || ip.match(GLOBAL_UNICAST));
+  if (ip.range() !== 'unicast') return false;
+  return ip.kind() === 'ipv4' ? ip.toString() !== AZURE_PLATFORM : ip.match(GLOBAL_UNICAST);
 }
 
 function refusal(): Error {

@@ -42,6 +42,9 @@ export const NO_REDIRECTS: Row = {
   detail: 'The reply is a redirect, and Gatun follows none. Use the final URL.',
 };
 
+/** Unlike a 503, any other 5xx can come after the work was done. */
+export const SERVER_FAULT: Row = { verdict: 'retry', mayHaveArrived: true };
+
 /** Completes a table's row for one response. The body is never quoted, as it may echo the payload. */
 export function replyFrom(row: Row | undefined, status: number, wait?: number): Reply<never> {
   if (row?.verdict === 'sent') return { verdict: 'sent', code: status, retryAfter: wait };

@@ -8,18 +8,13 @@ import type { ProviderSettings } from '../settings.js';
 import { failed } from '../transport/exchange.js';
 import { Http1Transport } from '../transport/http1.js';
 import { retryAfter } from '../transport/rate-limit-headers.js';
-import {
-  caSchema,
-  headerValueSchema,
-  httpUrlSchema,
-  lowerCaseNames,
-  messageHeadersSchema,
-  providerHeadersSchema,
-} from '../transport/schemas.js';
+import { headerSchemas, headerValueSchema, normalHeaders } from '../transport/request-headers.js';
+import { caSchema, httpUrlSchema } from '../transport/schemas.js';
 import {
   NO_REDIRECTS,
   replyFrom,
   rowFor,
+  SERVER_FAULT,
   type StatusTable,
   statusTableSchema,
   type VerdictRule,
@@ -54,21 +49,24 @@ const WEBHOOK_VERDICTS: StatusTable = {
   410: { verdict: 'gone' },
   429: { verdict: 'throttled' },
   '4xx': { verdict: 'retry' },
-  502: { verdict: 'throttled' },
-  504: { verdict: 'throttled' },
-  '5xx': { verdict: 'retry' },
+  502: { ...SERVER_FAULT, verdict: 'throttled' },
+  503: { verdict: 'retry' },
+  504: { ...SERVER_FAULT, verdict: 'throttled' },
+  '5xx': SERVER_FAULT,
 };
+
+const headersOf = headerSchemas(['webhook-id', 'webhook-timestamp', 'webhook-signature']);
 
 const optionsSchema = fields({
   secret: secretsSchema.optional(),
   allowPrivate: z.boolean().optional(),
-  headers: providerHeadersSchema.optional(),
+  headers: headersOf.provider.optional(),
   verdicts: statusTableSchema.optional(),
   ca: caSchema,
 });
 
 const messageOptionsSchema = fields({
-  headers: messageHeadersSchema.optional(),
+  headers: headersOf.message.optional(),
   contentType: headerValueSchema.optional(),
   raw: z.boolean().optional(),
 });
@@ -143,12 +141,14 @@ function signedContent(
   const timestamp = String(Math.floor(Date.now() / SECOND));
   const headers: Record<string, string> = {
     'content-type':
-      options?.contentType ?? (raw === undefined ? 'application/json' : 'text/plain; charset=utf-8'),
+      options?.contentType?.trim() ?? (raw === undefined ? 'application/json' : 'text/plain; charset=utf-8'),
+    ...shared,
+    ...(options?.headers && normalHeaders(options.headers)),
+    // These come last because a subscription's options are not checked as a message's are.
     'webhook-id': id,
     'webhook-timestamp': timestamp,
-    ...shared,
   };
-  if (options?.headers) Object.assign(headers, lowerCaseNames(options.headers));
   if (keys.length > 0) headers['webhook-signature'] = sign(keys, id, timestamp, body);
+  else delete headers['webhook-signature'];
   return { headers, body };
 }

@@ -1,4 +1,4 @@
-import { NO_REDIRECTS, type Row, type StatusTable } from '../transport/status-table.js';
+import { NO_REDIRECTS, type Row, SERVER_FAULT, type StatusTable } from '../transport/status-table.js';
 
 const GONE: Row = { verdict: 'gone', detail: 'The subscription has expired or was withdrawn.' };
 const WRONG_KEY: Row = {
@@ -17,5 +17,6 @@ export const WEBPUSH_STATUSES: StatusTable = {
   // RFC 8030 rates each subscription, and one busy device must not stall its whole push service.
   429: { verdict: 'throttled', scope: 'message' },
   '4xx': { verdict: 'rejected' },
-  '5xx': { verdict: 'retry' },
+  503: { verdict: 'retry' },
+  '5xx': SERVER_FAULT,
 };
