@@ -6,7 +6,7 @@ const LAYERS = [
   ['schedules'],
   ['workflows'],
   ['topics', 'queues'],
-  ['status', 'messages', 'holds', 'suppressions', 'events', 'retention'],
+  ['status', 'messages', 'holds', 'suppressions', 'sessions', 'events', 'retention'],
   ['dispatch'],
   ['adapters', 'store'],
   ['rules', 'filters'],

@@ -10,6 +10,7 @@ import { disarmOnce, holdsApi } from '../holds/api.js';
 import { messagesFeature } from '../messages/api.js';
 import { queuesFeature } from '../queues/api.js';
 import { schedulesFeature } from '../schedules/api.js';
+import { sessionsApi } from '../sessions/api.js';
 import { readStatus } from '../status/status.js';
 import { suppressionsApi } from '../suppressions/api.js';
 import { topicsFeature } from '../topics/api.js';
@@ -93,6 +94,7 @@ async function assemble(core: Core, config: Config): Promise<Partial<Gatun>> {
     ...schedules.api,
     ...holdsApi(core),
     ...suppressionsApi(core),
+    ...sessionsApi(core),
     providers: config.providers,
     clock: core.clock,
     maxPayloadBytes: core.maxPayloadBytes,

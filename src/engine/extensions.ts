@@ -5,6 +5,7 @@ import { messagesExtension } from '../messages/extension.js';
 import { queuesExtension } from '../queues/extension.js';
 import { retentionExtension } from '../retention/prune.js';
 import { schedulesExtension } from '../schedules/operations.js';
+import { sessionsExtension } from '../sessions/operations.js';
 import { statusExtension } from '../status/status.js';
 import { suppressionsExtension } from '../suppressions/operations.js';
 import { topicsExtension } from '../topics/extension.js';
@@ -16,6 +17,7 @@ export const EXTENSIONS: readonly Extension[] = [
   messagesExtension,
   holdsExtension,
   suppressionsExtension,
+  sessionsExtension,
   statusExtension,
   queuesExtension,
   retentionExtension,

@@ -8,6 +8,7 @@ import type { MessagesApi } from '../messages/types.js';
 import type { QueuesApi } from '../queues/types.js';
 import type { Lane } from '../rules/lanes.js';
 import type { Schedule, SchedulesApi } from '../schedules/types.js';
+import type { SessionsApi } from '../sessions/types.js';
 import type { StatusApi } from '../status/types.js';
 import type { SuppressionsApi } from '../suppressions/types.js';
 import type { Topics, TopicsApi } from '../topics/types.js';
@@ -61,6 +62,7 @@ export interface Gatun<
 > extends MessagesApi<P>,
     HoldsApi,
     SuppressionsApi,
+    SessionsApi,
     StatusApi,
     EventsApi,
     TopicsApi<P, T>,
