@@ -2,9 +2,9 @@ import { hash, randomUUID, timingSafeEqual } from 'node:crypto';
 import type { Context } from 'hono';
 import { deleteCookie, getCookie, setCookie } from 'hono/cookie';
 import { jwtVerify, SignJWT } from 'jose';
-import type { Clock } from '../basics/clock.js';
 import { invalid, must } from '../basics/errors.js';
 import { HOUR, SECOND } from '../basics/time.js';
+import type { Gatun } from '../engine/types.js';
 import { type ApiKey, SCOPES, type Scope } from './options.js';
 import { HttpError } from './problems.js';
 
@@ -14,7 +14,7 @@ const SESSION_LENGTH = 12 * HOUR;
 
 export interface Caller {
   name: string;
-  /** `admin` is listed with the two that it includes. */
+  /** `admin` is listed with the others, which it includes. */
   scopes: Scope[];
   /** Set when the caller came with a session cookie rather than a key. */
   csrfToken?: string;
@@ -37,15 +37,15 @@ export function requireScope(caller: Caller, scope: Scope): void {
 
 /**
  * Knows callers by their key or their session. A session is a token signed with the key that opened it, so
- * every replica that has the key accepts it, and changing the key ends it.
+ * every replica that has the key accepts it, and changing the key ends it. Only a sign-out is stored.
  */
 export class Access {
   readonly #keys: KnownKey[];
-  readonly #clock: Clock;
+  readonly #gatun: Gatun;
 
-  constructor(keys: readonly ApiKey[], clock: Clock) {
+  constructor(keys: readonly ApiKey[], gatun: Gatun) {
     if (keys.length === 0) throw invalid('server.keys', 'give at least one key; Gatun never serves without');
-    this.#clock = clock;
+    this.#gatun = gatun;
     this.#keys = keys.map(({ name, key, scope }) => {
       const scopes = [scope].flat();
       return {
@@ -68,13 +68,14 @@ export class Access {
     const csrfToken = randomUUID();
     const token = await new SignJWT({ jti: csrfToken })
       .setProtectedHeader({ alg: 'HS256', kid: caller.name })
-      .setExpirationTime(new Date(this.#clock.now() + SESSION_LENGTH))
+      .setExpirationTime(new Date(this.#gatun.clock.now() + SESSION_LENGTH))
       .sign(sessionSecret);
     setCookie(c, SESSION_COOKIE, token, { ...cookieOptions(c), maxAge: SESSION_LENGTH / SECOND });
     return { ...caller, csrfToken };
   }
 
-  signOut(c: Context): void {
+  async signOut(c: Context, { csrfToken }: Caller): Promise<void> {
+    if (csrfToken) await this.#gatun.endSession(csrfToken, SESSION_LENGTH);
     deleteCookie(c, SESSION_COOKIE, cookieOptions(c));
   }
 
@@ -95,11 +96,12 @@ export class Access {
     if (!token) throw new HttpError('unauthorized', 'Send an API key as "Authorization: Bearer KEY".');
     const session = await jwtVerify(token, ({ kid }) => must(this.#named(kid)).sessionSecret, {
       algorithms: ['HS256'],
-      currentDate: new Date(this.#clock.now()),
-    }).catch(() => {
+      currentDate: new Date(this.#gatun.clock.now()),
+    }).catch(() => undefined);
+    const csrfToken = session?.payload.jti;
+    if (!csrfToken || (await this.#gatun.hasSessionEnded(csrfToken))) {
       throw new HttpError('unauthorized', 'The session has ended. Sign in again.');
-    });
-    const csrfToken = must(session.payload.jti);
+    }
     const reads = c.req.method === 'GET' || c.req.method === 'HEAD';
     if (!reads && !timingSafeEqual(digest(c.req.header(CSRF_HEADER) ?? ''), digest(csrfToken))) {
       throw new HttpError('forbidden', `Send the session's csrfToken as the ${CSRF_HEADER} header.`);

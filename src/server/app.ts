@@ -14,7 +14,7 @@ import { Access } from './access.js';
 import { addAdapterCallbacks } from './adapter-callbacks.js';
 import { answer } from './answer.js';
 import { addDashboard } from './dashboard.js';
-import { type AppOptions, serverConfigSchema } from './options.js';
+import { type AppOptions, isGuessable, SHORT_KEY_HELP, serverConfigSchema } from './options.js';
 import { problemResponse } from './problems.js';
 import { ROUTES_BY_TAG } from './routes/index.js';
 import { Waits } from './waits.js';
@@ -50,7 +50,10 @@ export function createApp<P extends Providers, T extends Topics, W extends Workf
     basePath = '',
     maxBodyBytes = Math.max(DEFAULT_MAX_BODY_BYTES, 2 * gatun.maxPayloadBytes),
   } = validate(serverConfigSchema, options, 'server');
-  const services = { gatun, access: new Access(keys, gatun.clock), waits: new Waits(gatun.clock) };
+  for (const { name } of keys.filter(isGuessable)) {
+    logger.warn({ key: name }, `An API key is short enough to guess; ${SHORT_KEY_HELP}`);
+  }
+  const services = { gatun, access: new Access(keys, gatun), waits: new Waits(gatun.clock) };
 
   const app = new Hono({ getPath: (request) => below(basePath, getPath(request)) });
   for (const route of Object.values(ROUTES_BY_TAG).flat()) {

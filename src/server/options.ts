@@ -2,9 +2,12 @@ import { z } from 'zod';
 import type { Logger } from '../basics/logger.js';
 import { fields, lineSchema } from '../basics/validate.js';
 
-export const SCOPES = ['send', 'read', 'admin'] as const;
+export const SCOPES = ['send', 'consume', 'consent', 'read', 'admin'] as const;
 
-/** `send` is what an application does, `read` what a monitor does, and `admin` everything. */
+/**
+ * `send` is what an application does, `consume` what a queue's consumer does, `read` what a monitor does, and
+ * `admin` everything. `consent` lets a `send` key subscribe with `optedIn`, which lifts an opt-out.
+ */
 export type Scope = (typeof SCOPES)[number];
 
 export interface ApiKey {
@@ -37,12 +40,18 @@ export type ServerConfig = Partial<Omit<ServerOptions, 'logger'>>;
 export const DEFAULT_HOST = '127.0.0.1';
 export const DEFAULT_PORT = 4280;
 
+export const SHORT_KEY_HELP = 'use 16 random characters or more, such as from: openssl rand -hex 24';
+
+export function isGuessable({ key }: ApiKey): boolean {
+  return key.length < 16;
+}
+
 const scopeSchema = z.enum(SCOPES);
 
 const keySchema = fields({
   name: lineSchema(100),
   key: z.string('give the key as text').regex(/^[!-~]+$/, 'use printable ASCII characters, with no spaces'),
-  scope: z.union([scopeSchema, z.array(scopeSchema).min(1)], 'use "send", "read" or "admin", or a list'),
+  scope: z.union([scopeSchema, z.array(scopeSchema).min(1)], `use ${SCOPES.join(', ')}, or a list of them`),
 });
 
 function distinct(values: string[]): boolean {

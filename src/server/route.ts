@@ -1,8 +1,10 @@
 import type { Context } from 'hono';
 import type { z } from 'zod';
+import { fields } from '../basics/validate.js';
 import type { Gatun } from '../engine/types.js';
-import type { Access, Caller } from './access.js';
+import { type Access, type Caller, requireScope } from './access.js';
 import type { Scope } from './options.js';
+import { flag } from './schemas.js';
 import type { Waits } from './waits.js';
 
 /** What every route of one app shares. */
@@ -46,13 +48,26 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   accepts?: boolean;
   /** The reply may hold values that a workflow made, which need not be JSON. */
   holdsRunValues?: boolean;
+  /** Takes the payloads out of the reply, unless an admin asks for them with `?payload=true`. */
+  conceal?(reply: NoInfer<Reply>): NoInfer<Reply>;
   handle(call: Call<Path, Query, Body>): NoInfer<Reply> | Promise<NoInfer<Reply>>;
 }
 
 export function route<const Path extends string, Query, Body, Reply = void>(
   definition: Route<Path, Query, Body, Reply>,
 ): Route {
-  return definition;
+  const { conceal, query = fields({}), handle } = definition;
+  if (!conceal) return definition;
+  return {
+    ...definition,
+    query: query.extend({ payload: flag.describe('Include the payloads, which needs the admin scope.') }),
+    async handle(call: Call<Path, Query & { payload?: boolean }, Body>) {
+      const { payload, ...rest } = call.query;
+      if (payload) requireScope(call.caller, 'admin');
+      const reply = await handle({ ...call, query: rest as Query });
+      return payload ? reply : conceal(reply);
+    },
+  };
 }
 
 export function successStatus({ reply, accepts }: Route): 200 | 202 | 204 {

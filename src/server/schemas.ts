@@ -75,10 +75,6 @@ export const waitQuery = fields({
   wait: wait.prefault('30s').meta({ type: 'string', description: 'Default `30s`, five minutes at most.' }),
 });
 
-export const payloadQuery = fields({
-  payload: flag.describe('Include the payloads, which needs the admin scope.'),
-});
-
 export const pageQuery = {
   limit: z.coerce.number('give a number').optional().meta({ type: 'integer', minimum: 1, maximum: 1000 }),
   cursor: text.optional().describe('The `next` of the page before.'),

@@ -5,7 +5,7 @@ import { createApp } from 'gatun/server';
 import { drain } from 'gatun/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { KEYS } from '../server/serve.js';
-import { sqlite } from '../support/stores.js';
+import { quietLogger, sqlite } from '../support/stores.js';
 import {
   button,
   confirm,
@@ -55,7 +55,7 @@ describeInBrowser('the dashboard', () => {
 
   test('works under a path of another server, and asks for nothing outside it', async () => {
     const gatun = await sqlite.open({ providers });
-    const app = createApp(gatun, { keys: KEYS, basePath: '/admin/gatun' });
+    const app = createApp(gatun, { keys: KEYS, logger: quietLogger, basePath: '/admin/gatun' });
     const strays = [];
     const host = createServer((request, response) => {
       if (request.url.startsWith('/admin/gatun')) return app.listener(request, response);
@@ -86,7 +86,7 @@ describeInBrowser('the dashboard', () => {
     await signIn(page, 'wrong');
     await shows(page, 'That API key is not known here.');
     await signIn(page, 'key-to-send');
-    await shows(page, 'can only send');
+    await shows(page, 'cannot read');
     await signIn(page, ' key-to-admin ');
     expect(await button(page.getByRole('banner'), 'Pause').isDisabled()).toBe(false);
 

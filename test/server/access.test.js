@@ -1,8 +1,8 @@
 import { handler } from 'gatun';
-import { createApp } from 'gatun/server';
+import { createApp, startServer } from 'gatun/server';
 import { virtualClock } from 'gatun/testing';
-import { describe, expect, test } from 'vitest';
-import { sqlite } from '../support/stores.js';
+import { describe, expect, test, vi } from 'vitest';
+import { onEachStore, quietLogger, sqlite } from '../support/stores.js';
 import { KEYS, serve } from './serve.js';
 
 const providers = { work: handler(() => {}) };
@@ -12,7 +12,7 @@ test('only health checks, static files and signed callbacks answer without a key
   const gatun = await sqlite.open({ providers });
   const { request } = await serve(gatun);
   const open = new Set();
-  for (const { method, path } of createApp(gatun, { keys: KEYS }).routes) {
+  for (const { method, path } of createApp(gatun, { keys: KEYS, logger: quietLogger }).routes) {
     const line = `${method === 'ALL' ? 'POST' : method} ${filledIn(path)}`;
     for (const as of [null, 'nothing']) {
       if ((await request(line, { as })).status !== 401) open.add(`${method} ${path.replace(/{.*}/, '')}`);
@@ -29,11 +29,11 @@ test('only health checks, static files and signed callbacks answer without a key
 
 test('each operation refuses a key without the scope that the document names', async () => {
   const { request, document } = await serve(await sqlite.open({ providers }));
-  const allowed = { send: [], read: [] };
+  const allowed = { send: [], consume: [], read: [] };
   for (const [path, operations] of Object.entries(document.paths)) {
     for (const [method, { operationId, security }] of Object.entries(operations)) {
       const scope = security[0]?.key[0];
-      for (const as of scope ? ['send', 'read'] : []) {
+      for (const as of scope ? Object.keys(allowed) : []) {
         const { status } = await request(`${method.toUpperCase()} ${filledIn(path)}`, { as });
         expect(status === 403, `${operationId} as ${as}`).toBe(as !== scope);
         if (status !== 403) allowed[as].push({ method, operationId });
@@ -43,11 +43,24 @@ test('each operation refuses a key without the scope that the document names', a
   expect(new Set(allowed.read.map(({ method }) => method))).toEqual(new Set(['get']));
   expect(allowed.send.map(({ operationId }) => operationId).join(' ')).toBe(
     'send sendBatch call addReceipt optOut subscribe deleteSubscription unsubscribe publish ' +
-      'receive ack extend startRun awaitRun completeCallback',
+      'startRun awaitRun completeCallback',
   );
+  expect(allowed.consume.map(({ operationId }) => operationId).join(' ')).toBe('receive ack extend');
 });
 
-test('there is no app without a key', async () => {
+test('an opt-out is lifted only by a key with the consent scope', async () => {
+  const gatun = await sqlite.open({ providers });
+  const keys = [...KEYS, { name: 'form', key: 'key-to-form', scope: ['send', 'consent'] }];
+  const { api } = await serve(gatun, { keys });
+  const ada = { provider: 'work', to: 'ada' };
+  const subscribe = (as, optedIn) => api('POST /v1/topics/news/subscriptions', { ...ada, optedIn }, { as });
+  await gatun.optOut(ada);
+  expect((await subscribe('send', true)).status).toBe(403);
+  expect((await subscribe('send', false)).body.optedOut).toBe(true);
+  expect((await subscribe('form', true)).body).toEqual({ id: expect.any(String) });
+});
+
+test('there is no app without a key, and no server beyond loopback with a short one', async () => {
   const gatun = await sqlite.open({ providers });
   expect(() => createApp(gatun, { keys: [] })).toThrow('server.keys: give at least one key');
   for (const key of ['', undefined]) {
@@ -55,6 +68,13 @@ test('there is no app without a key', async () => {
       'server.keys[0].key',
     );
   }
+  const keys = [{ name: 'ops', key: 'hunter2', scope: 'admin' }];
+  await expect(
+    startServer(gatun, { keys, host: '0.0.0.0', port: 0 }).then((open) => open.close()),
+  ).rejects.toThrow('server.keys: "ops" is short enough to guess');
+  const logger = { ...quietLogger, warn: vi.fn() };
+  createApp(gatun, { keys, logger });
+  expect(logger.warn).toHaveBeenCalledExactlyOnceWith({ key: 'ops' }, expect.stringContaining('short'));
 });
 
 describe('a session', () => {
@@ -88,6 +108,19 @@ describe('a session', () => {
     expect((await server.api('GET /v1/holds')).body.items).toEqual([]);
     expect(await admin.statusOf(server, 'POST /v1/pause', admin.csrf)).toBe(200);
     expect(await admin.statusOf(server, 'POST /session', admin.csrf)).toBe(401);
+  });
+
+  onEachStore((store) => {
+    test('ends on every replica at sign-out, and takes no other with it', async () => {
+      const gatun = await store.open({ providers });
+      const [server, replica] = [await serve(gatun), await serve(gatun)];
+      const sessions = await Promise.all(['admin', 'admin', 'admin'].map((as) => signIn(server, as)));
+      for (const { statusOf, csrf } of sessions.slice(0, 2)) {
+        expect(await statusOf(server, 'DELETE /session', csrf)).toBe(204);
+      }
+      const statuses = await Promise.all(sessions.map(({ statusOf }) => statusOf(replica, 'GET /v1/status')));
+      expect(statuses).toEqual([401, 401, 200]);
+    });
   });
 
   test('works on every replica, until the key changes or 12 hours pass', async () => {

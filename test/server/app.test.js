@@ -13,7 +13,11 @@ const providers = { work: handler(() => {}) };
 const headers = { authorization: 'Bearer key-to-admin' };
 
 test('mounts under a path as a fetch handler', async () => {
-  const app = createApp(await sqlite.open({ providers }), { keys: KEYS, basePath: '/ops/gatun' });
+  const app = createApp(await sqlite.open({ providers }), {
+    keys: KEYS,
+    logger: quietLogger,
+    basePath: '/ops/gatun',
+  });
   const host = new Hono().all('/ops/gatun/*', (c) => app.fetch(c.req.raw));
   const body = JSON.stringify({ provider: 'work' });
   expect((await host.request('/ops/gatun/v1/messages', { method: 'POST', headers, body })).status).toBe(202);
@@ -27,7 +31,7 @@ test('mounts under a path as a fetch handler', async () => {
 
 test('mounts as a Node listener behind a router that strips the path', async () => {
   const { Request } = globalThis;
-  const app = createApp(await sqlite.open({ providers }), { keys: KEYS });
+  const app = createApp(await sqlite.open({ providers }), { keys: KEYS, logger: quietLogger });
   const server = createServer((request, response) => {
     Object.assign(request, { originalUrl: request.url, url: request.url.slice('/gatun'.length) || '/' });
     app.listener(request, response);

@@ -6,7 +6,7 @@ onEachStore((store) => {
   test('a consumer long-polls, gives a message back and acks it', async () => {
     const gatun = await store.open();
     const { api } = await serve(gatun);
-    const jobs = (action, body) => api(`POST /v1/queues/jobs/${action}`, body, { as: 'send' });
+    const jobs = (action, body) => api(`POST /v1/queues/jobs/${action}`, body, { as: 'consume' });
     await api('PUT /v1/queues/jobs', { options: { visibility: '1m' }, metadata: { team: 'shop' } });
     expect((await api('GET /v1/queues')).body.items).toEqual([(await api('GET /v1/queues/jobs')).body]);
     expect((await jobs('receive', { wait: '20ms' })).body).toEqual({ messages: [] });

@@ -13,9 +13,7 @@ export function App() {
   if (caller === undefined) return <Gate>{session.error && <Failure query={session} />}</Gate>;
   if (caller === null) return <SignIn />;
   if (!caller.scopes.includes('read')) {
-    return (
-      <SignIn notice={`The key “${caller.name}” can only send. Use one with the read or admin scope.`} />
-    );
+    return <SignIn notice={`The key “${caller.name}” cannot read. Use one with the read or admin scope.`} />;
   }
   return <SignedIn caller={caller} />;
 }

@@ -8,8 +8,6 @@ import { lanesOption, providersOption, wholeNumber } from '../options.js';
 import { stopSignal, untilAborted } from '../stop-signal.js';
 import { lines, relative } from '../terminal.js';
 
-const SHORTEST_SAFE_KEY = 16;
-
 export const serve = command('serve', 'run the API, the dashboard and a worker')
   .addOption(new Option('--port <n>', `default: ${DEFAULT_PORT}`).env('GATUN_PORT').argParser(wholeNumber))
   .addOption(new Option('--host <address>', `default: ${DEFAULT_HOST}`).env('GATUN_HOST'))
@@ -22,9 +20,6 @@ export const serve = command('serve', 'run the API, the dashboard and a worker')
     await withGatun({ ...options, logger }, async (gatun, loaded) => {
       logEvents(gatun, logger);
       const { keys, keyFile } = apiKeys(loaded);
-      for (const { name } of keys.filter(({ key }) => key.length < SHORTEST_SAFE_KEY)) {
-        logger.warn({ key: name }, 'An API key is short enough to guess; use 16 random characters or more');
-      }
       const host = options.host || loaded.server.host || DEFAULT_HOST;
       const port = options.port ?? loaded.server.port;
       // Ports come first, so that a second copy started by mistake fails before it sends anything.

@@ -13,7 +13,6 @@ import type {
   WaitingFor,
 } from '../../messages/types.js';
 import { FAILURE_CAUSES } from '../../messages/types.js';
-import { requireScope } from '../access.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
 
@@ -183,13 +182,9 @@ export const messageRoutes = [
     path: '/v1/messages/{id}',
     scope: 'read',
     summary: 'Get a message, its attempts and what it waits for',
-    query: s.payloadQuery,
     reply: message,
-    async handle({ gatun, caller, params, query }) {
-      if (query.payload) requireScope(caller, 'admin');
-      const view = s.found(await gatun.get(params.id), 'message', params.id);
-      return query.payload ? view : { ...view, payload: undefined, result: undefined };
-    },
+    conceal: (view) => ({ ...view, payload: undefined, result: undefined }),
+    handle: async ({ gatun, params }) => s.found(await gatun.get(params.id), 'message', params.id),
   }),
   route({
     id: 'cancelMessage',

@@ -7,7 +7,6 @@ import {
   type RunView,
   type StepView,
 } from '../../workflows/types.js';
-import { requireScope } from '../access.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
 
@@ -73,7 +72,6 @@ export const runRoutes = [
     path: '/v1/runs/{id}',
     scope: 'read',
     summary: 'Get a run and its steps',
-    query: s.payloadQuery,
     reply: s.model<RunView>('Run', {
       ...summaryShape,
       input: s.anyJson,
@@ -81,11 +79,8 @@ export const runRoutes = [
       steps: z.array(step),
     }),
     holdsRunValues: true,
-    async handle({ gatun, caller, params, query }) {
-      if (query.payload) requireScope(caller, 'admin');
-      const view = s.found(await gatun.getRun(params.id), 'run', params.id);
-      return query.payload ? view : { ...view, input: undefined, output: undefined };
-    },
+    conceal: (view) => ({ ...view, input: undefined, output: undefined }),
+    handle: async ({ gatun, params }) => s.found(await gatun.getRun(params.id), 'run', params.id),
   }),
   route({
     id: 'awaitRun',

@@ -34,7 +34,7 @@ export const sessionRoutes = [
     method: 'delete',
     path: '/session',
     scope: 'any',
-    summary: 'Remove the session cookie',
-    handle: ({ access, c }) => access.signOut(c),
+    summary: 'End the session on every replica, and remove its cookie',
+    handle: ({ access, c, caller }) => access.signOut(c, caller),
   }),
 ];

@@ -1,10 +1,9 @@
 import { z } from 'zod';
 import type { Page } from '../../basics/page.js';
 import { fields } from '../../basics/validate.js';
-import type { Gatun } from '../../engine/types.js';
 import { type ImportFormat, readSubscribers } from '../../importing/read-subscribers.js';
 import type { Subscription, SubscriptionInput, TopicSummary } from '../../topics/types.js';
-import { type Caller, requireScope } from '../access.js';
+import { requireScope } from '../access.js';
 import { HttpError } from '../problems.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
@@ -47,19 +46,12 @@ const subscription = s.model<Subscription>('Subscription', {
 const removed = z.object({ removed: z.boolean() });
 
 /** `data` is personal, and `options` may hold a subscriber's credentials, so both count as payloads. */
-function shownTo(caller: Caller, payload: boolean | undefined): (each: Subscription) => Subscription {
-  if (payload) requireScope(caller, 'admin');
-  return (each) => (payload ? each : { ...each, data: undefined, options: undefined });
+function concealSubscription(each: Subscription): Subscription {
+  return { ...each, data: undefined, options: undefined };
 }
 
-async function listSubscriptions(
-  gatun: Gatun,
-  caller: Caller,
-  { payload, ...query }: Parameters<Gatun['listSubscriptions']>[0] & { payload?: boolean },
-): Promise<Page<Subscription>> {
-  const show = shownTo(caller, payload);
-  const page = await gatun.listSubscriptions(query);
-  return { ...page, items: page.items.map(show) };
+function concealSubscriptions(page: Page<Subscription>): Page<Subscription> {
+  return { ...page, items: page.items.map(concealSubscription) };
 }
 
 export const topicRoutes = [
@@ -108,10 +100,16 @@ export const topicRoutes = [
     body: s.input<SubscriptionInput>('NewSubscription', {
       ...subscriptionShape,
       secret: z.union([s.text, z.array(s.text)]).optional(),
-      optedIn: z.boolean().optional().describe('The person asked for this, which lifts their opt-out.'),
+      optedIn: z
+        .boolean()
+        .optional()
+        .describe('The person asked for this, which lifts their opt-out. Needs the consent scope.'),
     }),
     reply: z.object({ id: s.text, optedOut: z.literal(true).optional() }),
-    handle: ({ gatun, params, body }) => gatun.subscribe(params.topic, body),
+    handle({ gatun, caller, params, body }) {
+      if (body.optedIn) requireScope(caller, 'consent');
+      return gatun.subscribe(params.topic, body);
+    },
   }),
   route({
     id: 'listTopicSubscriptions',
@@ -119,10 +117,10 @@ export const topicRoutes = [
     path: '/v1/topics/{topic}/subscriptions',
     scope: 'read',
     summary: "List a topic's subscriptions",
-    query: fields({ ...s.payloadQuery.shape, ...s.pageQuery }),
+    query: fields(s.pageQuery),
     reply: s.pageOf(subscription),
-    handle: ({ gatun, caller, params, query }) =>
-      listSubscriptions(gatun, caller, { ...query, topic: params.topic }),
+    conceal: concealSubscriptions,
+    handle: ({ gatun, params, query }) => gatun.listSubscriptions({ ...query, topic: params.topic }),
   }),
   route({
     id: 'deleteSubscription',
@@ -177,9 +175,10 @@ export const topicRoutes = [
     path: '/v1/subscriptions',
     scope: 'read',
     summary: 'List subscriptions',
-    query: fields({ topic: s.text.optional(), ...s.payloadQuery.shape, ...s.pageQuery }),
+    query: fields({ topic: s.text.optional(), ...s.pageQuery }),
     reply: s.pageOf(subscription),
-    handle: ({ gatun, caller, query }) => listSubscriptions(gatun, caller, query),
+    conceal: concealSubscriptions,
+    handle: ({ gatun, query }) => gatun.listSubscriptions(query),
   }),
   route({
     id: 'getSubscription',
@@ -187,11 +186,9 @@ export const topicRoutes = [
     path: '/v1/subscriptions/{id}',
     scope: 'read',
     summary: 'Get a subscription',
-    query: s.payloadQuery,
     reply: subscription,
-    async handle({ gatun, caller, params, query }) {
-      const show = shownTo(caller, query.payload);
-      return show(s.found(await gatun.getSubscription(params.id), 'subscription', params.id));
-    },
+    conceal: concealSubscription,
+    handle: async ({ gatun, params }) =>
+      s.found(await gatun.getSubscription(params.id), 'subscription', params.id),
   }),
 ];
