@@ -1,7 +1,6 @@
 import { startProcess } from '../processes/index.js';
 import { counter, inParallel, now, payload, percentile, sleepAbout } from '../tools.js';
 
-const KEY = 'a-key-for-the-benchmark';
 const CONSUMERS = 4;
 
 const figuresOf = (way, title) => ({
@@ -14,15 +13,16 @@ export const snsSqs = {
   figures: { ...figuresOf('sdk', 'the AWS SDK'), ...figuresOf('api', 'the HTTP API') },
   async measure(subject, size) {
     const aws = await import('../../test/aws/clients.js');
+    const { API_KEY, apiClient } = await import('../api-client.js');
     const server = await startProcess('queue-server', {
       place: subject.place,
-      key: KEY,
+      key: API_KEY,
       credentials: aws.CREDENTIALS,
     });
     const urls = await server.call('urls');
     return {
       ...(await measureWay('sdk', await throughSdk(aws, urls.aws), size)),
-      ...(await measureWay('api', await throughApi(urls.api), size)),
+      ...(await measureWay('api', await throughApi(apiClient(urls.api)), size)),
     };
   },
 };
@@ -84,19 +84,7 @@ async function throughSdk({ clients, subscribedQueue }, url) {
   };
 }
 
-async function throughApi(url) {
-  const { request } = await import('undici');
-  const headers = { authorization: `Bearer ${KEY}`, 'content-type': 'application/json' };
-  async function call(method, path, input) {
-    const { statusCode, body } = await request(`${url}/v1/${path}`, {
-      method,
-      headers,
-      body: JSON.stringify(input),
-    });
-    const text = await body.text();
-    if (statusCode >= 300) throw new Error(text);
-    return text && JSON.parse(text);
-  }
+async function throughApi(call) {
   await call('PUT', 'queues/api', {});
   await call('POST', 'topics/api/subscriptions', { provider: 'api' });
   return {
