@@ -4,24 +4,31 @@ import type { Span } from '../dispatch/ledger/span.js';
 import { operation } from '../dispatch/operation.js';
 import { tag } from '../dispatch/tags.js';
 import type { Swept } from '../messages/change.js';
-import { sql } from '../store/sql.js';
+import { raw, sql } from '../store/sql.js';
 import { closeFeed, readFeeds, saveFeeds } from '../topics/feed.js';
 import { moveUp } from '../topics/lines.js';
 import { findHeldFeeds } from '../topics/supply.js';
 
 const BATCH = 1000;
 
-/** The providers that some hold in force could be stopping. */
+/** The condition of the index `spans_scheduled`, which leaves out runs and the calls that they await. */
+const SCHEDULED = raw(`source LIKE '%/schedule:%' AND owner NOT LIKE '/run:%' AND provider NOT LIKE '@%'`);
+
+/** The providers where some hold in force could be stopping what a schedule made. */
 export const providersUnderHolds = operation(
   'schedules.providersUnderHolds',
   'read',
   async ({ db }, _: undefined) => {
+    // One step through the index for each provider, however much waits for it.
     const names = await db.tuples<[string]>(sql`
-    SELECT name FROM (
-      SELECT name FROM gatun.providers
-      UNION SELECT provider FROM gatun.spans WHERE stage = 'new'
-      UNION SELECT provider FROM gatun.feeds WHERE stage <> 'done') AS p
-    WHERE name NOT LIKE '@%' AND EXISTS (SELECT 1 FROM gatun.holds WHERE released_at IS NULL AND provider IN ('', p.name))`);
+    WITH RECURSIVE scheduled (name) AS (
+      SELECT (SELECT provider FROM gatun.spans WHERE ${SCHEDULED} ORDER BY provider LIMIT 1)
+      UNION ALL
+      SELECT (SELECT provider FROM gatun.spans WHERE provider > name AND ${SCHEDULED} ORDER BY provider LIMIT 1)
+      FROM scheduled WHERE name IS NOT NULL)
+    SELECT name FROM (SELECT name FROM scheduled UNION SELECT provider FROM gatun.feeds WHERE stage <> 'done') AS p
+    WHERE name IS NOT NULL
+      AND EXISTS (SELECT 1 FROM gatun.holds WHERE released_at IS NULL AND provider IN ('', p.name))`);
     return names.flat();
   },
 );
@@ -56,10 +63,10 @@ export const expireHeld = operation(
     const heldFeeds = misconfigured ? feeds : [...(await findHeldFeeds(ledger, feeds))];
 
     const spans = await db.all<Span>(sql`
-    SELECT * FROM gatun.spans
-    WHERE last_id > ${after} AND provider = ${provider} AND replace(source, ${own}, '') <> source
-      AND stage <> 'pulled' AND rank < ${firingAt} AND owner NOT LIKE '/run:%'
-    ORDER BY last_id LIMIT ${BATCH}`);
+      SELECT * FROM gatun.spans
+      WHERE provider = ${provider} AND last_id > ${after} AND ${SCHEDULED}
+        AND replace(source, ${own}, '') <> source AND stage <> 'pulled' AND rank < ${firingAt}
+      ORDER BY last_id LIMIT ${BATCH}`);
     const held = await findHeld(ledger, spans);
     const expired = spans.filter(({ lastId }) => misconfigured || held.has(lastId));
     for (const span of expired)

@@ -9,4 +9,8 @@ export const schedules = ({ TIME, KEY }: Words) => `
     last_at ${TIME},
     last_id TEXT
   );
+
+  -- What a firing may have to expire, so that it reads no other backlog.
+  CREATE INDEX spans_scheduled ON gatun.spans (provider, last_id)
+    WHERE source LIKE '%/schedule:%' AND owner NOT LIKE '/run:%' AND provider NOT LIKE '@%';
 `;
