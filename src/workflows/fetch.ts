@@ -22,7 +22,7 @@ export function limitedFetch(core: Core, { call }: MessagesApi<Providers>) {
     return async (input, init) => {
       const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
       const message = await toMessage(provider, input, init);
-      return toResponse(await call(name, { ...message, ...options }, { signal }));
+      return toResponse(provider, message.to, await call(name, { ...message, ...options }, { signal }));
     };
   };
 }

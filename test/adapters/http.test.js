@@ -273,7 +273,7 @@ describe('the fetch bridge', () => {
       fake,
       provider,
       call,
-      fetch: async (...args) => toResponse(stored((await call(...args)).result)),
+      fetch: async (...args) => toResponse(provider, undefined, stored((await call(...args)).result)),
     };
   }
 

@@ -283,7 +283,7 @@ onEachStore((store) => {
   test('gatun.fetch shares the limit with runs', async () => {
     const clock = virtualClock();
     const fake = await server({ clock, respond: ({ path }) => ({ body: path }) });
-    const once = workflow(async (ctx) => (await ctx.fetch('api')('/run')).status);
+    const once = workflow(async (ctx) => (await ctx.fetch('api')('/run')).url);
     const providers = { api: http({ baseUrl: fake.url, limit: '1/5s' }) };
     const gatun = await store.open({ clock, providers, workflows: { once } });
     await gatun.startWorker();
@@ -294,8 +294,9 @@ onEachStore((store) => {
     await clock.advance('1s');
     controller.abort();
     await expect(unwanted).rejects.toMatchObject({ name: 'AbortError' });
-    await gatun.startRun('once');
+    const run = await gatun.startRun('once');
     await gatun.clock.advance('40s');
+    expect([first.clone().url, await run.result()]).toEqual([`${fake.url}/first`, `${fake.url}/run`]);
     expect(await first.text()).toBe('/first');
     expect(fake.arrivals.map(({ path }) => path)).toEqual(['/first', '/run']);
     expect(fake.busiest('5s')).toBe(1);

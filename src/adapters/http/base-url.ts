@@ -34,6 +34,11 @@ export class BaseUrl {
     return url.pathname.slice(this.#prefix.length) + url.search || undefined;
   }
 
+  /** The absolute URL of a message's `to`, without the base's own query. */
+  absolute(to = ''): string {
+    return this.#resolve(to).href;
+  }
+
   #resolve(to: string): URL {
     const url = /\p{Cc}/u.test(to) ? null : URL.parse(ABSOLUTE.test(to) ? to : this.#join(to));
     if (

@@ -3,6 +3,7 @@ import { STATUS_CODES } from 'node:http';
 import { invalid } from '../../basics/errors.js';
 import type { AnyProvider } from '../adapter.js';
 import { CONNECTION_HEADERS } from '../transport/request-headers.js';
+import type { BaseUrl } from './base-url.js';
 import { HttpAdapter } from './http.js';
 import { checkRequest, type HttpMessageOptions } from './request.js';
 import { encodeBytes, type HttpResult } from './result.js';
@@ -14,17 +15,22 @@ export interface FetchMessage {
   options: HttpMessageOptions;
 }
 
+type Fetchable = Pick<AnyProvider, 'adapter'>;
+
+function baseOf({ adapter }: Fetchable): BaseUrl {
+  if (adapter instanceof HttpAdapter) return adapter.base;
+  throw invalid('provider', `fetch needs a provider of type http, and this one is ${adapter.type}`);
+}
+
 /** The arguments of `fetch` as a message for an `http` provider. Equal arguments give equal messages. */
 export async function toMessage(
-  { adapter }: Pick<AnyProvider, 'adapter'>,
+  provider: Fetchable,
   input: string | URL | Request,
   init?: RequestInit,
 ): Promise<FetchMessage> {
-  if (!(adapter instanceof HttpAdapter)) {
-    throw invalid('provider', `fetch needs a provider of type http, and this one is ${adapter.type}`);
-  }
-  const to = adapter.base.relative(input instanceof Request ? input.url : String(input));
-  const request = new Request(input instanceof Request ? input : adapter.base.origin, init);
+  const base = baseOf(provider);
+  const to = base.relative(input instanceof Request ? input.url : String(input));
+  const request = new Request(input instanceof Request ? input : base.origin, init);
   // Bodies are stored as they arrive, so the provider must not be invited to compress them.
   const headers = Object.fromEntries(
     [...request.headers].filter(([name]) => !CONNECTION_HEADERS.has(name) && name !== 'accept-encoding'),
@@ -54,12 +60,19 @@ function withStableBoundary(body: Buffer, headers: Record<string, string>): Buff
 const BODILESS = new Set([204, 205, 304]);
 
 /** The stored result of a message from `toMessage`, as the `Response` that its caller expects. */
-export function toResponse(result: unknown): Response {
+export function toResponse(provider: Fetchable, to: string | undefined, result: unknown): Response {
   const { status, headers, body, encoding } = result as HttpResult;
   const bytes = Buffer.from(String(body), encoding === 'base64' ? 'base64' : 'utf8');
-  return new Response(BODILESS.has(status) ? null : bytes, {
+  const response = new Response(BODILESS.has(status) ? null : bytes, {
     status,
     statusText: STATUS_CODES[status],
     headers,
   });
+  return withUrl(response, baseOf(provider).absolute(to));
+}
+
+/** The constructor of `Response` takes no URL. */
+function withUrl(response: Response, url: string): Response {
+  const clone = () => withUrl(Response.prototype.clone.call(response), url);
+  return Object.defineProperties(response, { url: { value: url }, clone: { value: clone } });
 }

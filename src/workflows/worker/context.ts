@@ -106,7 +106,7 @@ export function createContext(
       name: [provider, verb, message.address].filter(Boolean).join(' ').slice(0, MAX_NAME),
       identity: digest([provider, message.address, given.payload, options]),
       effect: { type: 'message', message, awaited: kind !== 'send' },
-      decode: kind === 'fetch' ? (stored) => toResponse(fromJson(stored)) : fromJson,
+      decode: fromJson,
     };
   }
 
@@ -150,7 +150,11 @@ export function createContext(
       return (input, init) =>
         perform(async () => {
           const message = await toMessage(resolved, input, init);
-          return sending('fetch', provider, { ...message, ...options }, message.options.method);
+          const { to } = message;
+          return {
+            ...sending('fetch', provider, { ...message, ...options }, message.options.method),
+            decode: (stored) => toResponse(resolved, to, fromJson(stored)),
+          };
         });
     },
 
