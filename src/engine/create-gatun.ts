@@ -69,7 +69,7 @@ async function assemble(core: Core, config: Config): Promise<Partial<Gatun>> {
     retention: config.retention,
     personalise: personaliser(core, config.topics),
     scheduler: schedules.scheduler,
-    tendQueues: queues.tend,
+    queues,
   });
 
   const disarm = config.disarm ?? process.env.GATUN_DISARM;

@@ -5,6 +5,7 @@ import { type Core, isInternal } from '../dispatch/core.js';
 import { Repeat } from '../dispatch/repeat.js';
 import type { Personalise } from '../dispatch/worker/caller.js';
 import { Dispatcher } from '../dispatch/worker/dispatcher.js';
+import type { QueuesFeature } from '../queues/api.js';
 import { prune, type Retention } from '../retention/prune.js';
 import { LANES, type Lane, laneIndex, laneSchema } from '../rules/lanes.js';
 import type { Scheduler } from '../schedules/scheduler.js';
@@ -35,7 +36,7 @@ export interface WorkerParts {
   retention: Retention;
   personalise: Personalise;
   scheduler(lanes: readonly Lane[]): Scheduler;
-  tendQueues(only: readonly string[] | undefined): Promise<boolean>;
+  queues: Pick<QueuesFeature, 'tend' | 'dueIn'>;
 }
 
 /** The workers of one instance. */
@@ -57,16 +58,30 @@ export class Workers {
   readonly once: Gatun['workOnce'] = async (options = {}) => {
     const { maxDuration, timeout, ...served } = validate(onceSchema, options);
     const { clock } = this.#core;
+    const { queues } = this.#parts;
     const endAt = clock.now() + maxDuration;
-    const { worker, dispatcher, scheduler } = await this.#launch(served);
-    // Unless everything comes to rest in time, more is due at once.
-    let nextDueAt = endAt;
-    await dispatcher.whenIdle(endAt - clock.now(), () => {
-      const dueAt = clock.now() + Math.min(dispatcher.dueIn, scheduler.dueIn);
-      nextDueAt = Math.max(dueAt, endAt);
-      return dueAt >= endAt;
-    });
-    await worker.stop({ timeout });
+    const { worker, dispatcher, scheduler, isStopping } = await this.#launch(served);
+    /** Waits until nothing more falls due in time, and says when more does. Unless that comes, it is at once. */
+    async function rest(): Promise<number> {
+      let until = endAt;
+      await dispatcher.whenIdle(endAt - clock.now(), () => {
+        const dueAt = clock.now() + Math.min(dispatcher.dueIn, scheduler.dueIn);
+        until = Math.max(dueAt, endAt);
+        return dueAt >= endAt;
+      });
+      return until;
+    }
+    let nextDueAt = await rest();
+    try {
+      if (clock.now() < endAt && !isStopping()) {
+        // The work may have filled a queue, and a queue's fallback may bring more work.
+        while ((await queues.tend(served.providers)) && clock.now() < endAt);
+        const queuesDueAt = (await queues.dueIn(served.providers)) + clock.now();
+        nextDueAt = Math.min(queuesDueAt, await rest());
+      }
+    } finally {
+      await worker.stop({ timeout });
+    }
     return { nextDueAt: Number.isFinite(nextDueAt) ? new Date(Math.ceil(nextDueAt)) : null };
   };
 
@@ -78,7 +93,7 @@ export class Workers {
 
   async #launch({ lanes, providers: names }: z.output<typeof workerSchema>) {
     const core = this.#core;
-    const { retention, personalise } = this.#parts;
+    const { retention, personalise, queues } = this.#parts;
     core.assertOpen();
     for (const name of names ?? []) core.provider(name);
     const providers = [...core.providers.values()].filter(
@@ -87,7 +102,7 @@ export class Workers {
     const dispatcher = new Dispatcher(core, providers, lanes.map(laneIndex), personalise);
     const scheduler = this.#parts.scheduler(lanes);
     const tending = new Repeat(core, 'Tending the queues', async () =>
-      (await this.#parts.tendQueues(names)) ? 0 : TEND_INTERVAL,
+      (await queues.tend(names)) ? 0 : TEND_INTERVAL,
     );
     const pruning = new Repeat(core, 'Pruning', async () => {
       const more = await core.run(prune, retention);
@@ -115,6 +130,6 @@ export class Workers {
     }
     tending.now();
     pruning.now();
-    return { worker, dispatcher, scheduler };
+    return { worker, dispatcher, scheduler, isStopping: () => stopping !== undefined };
   }
 }

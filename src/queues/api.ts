@@ -47,6 +47,8 @@ export interface QueuesFeature {
   refresh(): Promise<void>;
   /** One round of a worker's care for queues that nobody may be pulling. Says whether there is more to do. */
   tend(only: readonly string[] | undefined): Promise<boolean>;
+  /** Milliseconds until `tend` next has something to do. */
+  dueIn(only: readonly string[] | undefined): Promise<number>;
   stopConsumers(timeout: number): Promise<unknown>;
   close(): Promise<void>;
 }
@@ -164,23 +166,31 @@ export async function queuesFeature(core: Core, topics: Topics): Promise<QueuesF
     },
   };
 
+  const served = (only: readonly string[] | undefined) =>
+    catalogue.names.filter((name) => only?.includes(name) ?? true);
+
   return {
     api,
     refresh,
 
     async tend(only) {
       await refresh();
-      const names = catalogue.names.filter((name) => only?.includes(name) ?? true);
+      const names = served(only);
       if (names.length === 0) return false;
       const [due, polled] = await Promise.all([core.run(findDue, names), core.run(pollProviders, names)]);
       let more = false;
       for (const name of new Set([
-        ...due,
+        ...due.flatMap(({ name, dueIn }) => (dueIn <= 0 ? [name] : [])),
         ...polled.flatMap(([each, , pending]) => (pending ? [each] : [])),
       ])) {
         if (core.known(name) && (await catchUp(name))) more = true;
       }
       return more;
+    },
+
+    async dueIn(only) {
+      const due = await core.run(findDue, served(only));
+      return Math.min(...due.map(({ dueIn }) => dueIn));
     },
 
     stopConsumers: (timeout) => Promise.all([...consumers].map((consumer) => consumer.stop(timeout))),

@@ -111,7 +111,7 @@ async function handOut(ledger: Ledger, { spans, contents, order }: Grant, visibi
   return messages;
 }
 
-/** Which of these queues have messages to wake, to take back or to expire. */
+/** Milliseconds until each of these queues has messages to wake, to take back or to expire, if it will. */
 export const findDue = operation('queues.findDue', 'read', async (tx, names: string[]) => {
   const [now, rows] = await Promise.all([
     readTime(tx),
@@ -121,7 +121,10 @@ export const findDue = operation('queues.findDue', 'read', async (tx, names: str
   ]);
   // A queue that has never had a turn has no row, so polling would not see its inbox.
   const states = new Map(rows);
-  return names.filter((name) => !states.has(name) || nextDue(parseState(states.get(name))) <= now);
+  return names.flatMap((name) => {
+    const dueAt = states.has(name) ? nextDue(parseState(states.get(name))) : now;
+    return dueAt < NEVER ? [{ name, dueIn: dueAt - now }] : [];
+  });
 });
 
 /** How many of a queue's messages stand where, as of its last turn. */
