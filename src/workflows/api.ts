@@ -100,7 +100,7 @@ export async function workflowsFeature(
     },
 
     cancelRun: async (id) => ({ cancelled: await core.run(cancelRun, runId(id)) }),
-    retryRun: async (id) => ({ retried: await core.run(retryRun, runId(id)) }),
+    retryRun: async (id) => core.run(retryRun, runId(id)),
 
     async completeCallback(id, value) {
       if (!CALLBACK_ID.test(id)) throw noSuchCallback();

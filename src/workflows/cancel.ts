@@ -17,6 +17,6 @@ export const cancelRun = operation('workflows.cancel', 'write', async (tx, id: P
   }
   saveRuns(tx.db, family);
   await concludeRuns(tx, family, now);
-  await dropWaits(tx, family, ['fetch', 'call', 'sleep', 'callback']);
+  await dropWaits(tx, family, ['fetch', 'call', 'sleep', 'callback'], now);
   return family.length > 0;
 });

@@ -2,8 +2,8 @@ import { groupBy } from '../basics/collections.js';
 import { operation, readTime, type Tx } from '../dispatch/operation.js';
 import { locate } from '../messages/read.js';
 import { among, forEach, sql } from '../store/sql.js';
-import { admit, lockCaps } from './admission.js';
-import { takeResults } from './results.js';
+import { admit, breakStall, lockCaps } from './admission.js';
+import { markOverdue, takeResults } from './results.js';
 import { lockRuns, type RunRow, type RunTerms, type StepRow, type StoredStep, saveRuns } from './rows.js';
 
 export interface Wake {
@@ -87,6 +87,12 @@ export const claimRuns = operation(
     for (const run of lined) run.inLine = 1;
     saveRuns(db, [...taken.map(({ run }) => run), ...lined]);
     await admit(db, caps, now);
+    const awaited = [...lined].filter(({ parentStep }) => parentStep !== null);
+    for (const workflow of new Set(awaited.map((run) => run.workflow))) await breakStall(db, workflow, now);
+    markOverdue(
+      db,
+      wakes.filter((wake) => !claimed.has(wake)),
+    );
     return wakes.map((wake) => claimed.get(wake));
   },
 );

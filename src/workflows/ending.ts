@@ -8,7 +8,7 @@ import { admit, lockCaps } from './admission.js';
 import { withdraw } from './calls.js';
 import { encodeOwnFailure, runFailed } from './failures.js';
 import { deliverResults, type StepResult } from './results.js';
-import { publicId, type RunRow } from './rows.js';
+import { hasAlarm, publicId, type RunRow, type StepRow } from './rows.js';
 
 /** Does all that follows from the end of runs that have just been saved as finished. */
 export async function concludeRuns(tx: Tx, runs: readonly RunRow[], now: number): Promise<void> {
@@ -30,13 +30,19 @@ export function tellParents(db: Db, runs: readonly RunRow[], now: number): Promi
   return deliverResults(db, results, now);
 }
 
-/** Cancels what finished runs were still waiting for, of these kinds of step. */
-export async function dropWaits(tx: Tx, runs: readonly RunRow[], kinds: readonly string[]): Promise<void> {
+/** Cancels what finished runs were still waiting for: their own alarms, and these kinds of step. */
+export async function dropWaits(
+  tx: Tx,
+  runs: readonly RunRow[],
+  kinds: readonly StepRow['kind'][],
+  now: number,
+): Promise<void> {
   if (runs.length === 0) return;
   const ids = runs.map(({ id }) => id);
   tx.db.write(sql`DELETE FROM gatun.run_results WHERE run_id ${among(ids)}`);
   const messages = await tx.db.tuples<[number]>(sql`
     SELECT message_id FROM gatun.run_steps
     WHERE run_id ${among(ids)} AND state = 'waiting' AND kind ${among(kinds, 'text')}`);
-  await withdraw(tx, messages.flat());
+  const alarms = runs.filter((run) => hasAlarm(run, now)).map(({ alarmId }) => must(alarmId));
+  await withdraw(tx, messages.flat().concat(alarms));
 }

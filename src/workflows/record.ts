@@ -6,13 +6,20 @@ import { among, FOR_UPDATE, insert, raw, sql, update } from '../store/sql.js';
 import { type Begun, type Effect, storeEffects } from './effects.js';
 import { concludeRuns, dropWaits } from './ending.js';
 import { addResults, takeResults } from './results.js';
-import { lockRuns, type RunRow, type StepRow, type StoredStep, saveRuns } from './rows.js';
-import { alarm, storeMessages, wakeRuns } from './wake.js';
+import { hasAlarm, lockRuns, type RunRow, type StepRow, type StoredStep, saveRuns } from './rows.js';
+import { setAlarms, wakeRuns } from './wake.js';
 
 /** How a worker lets go of a run. One that rests waits for a result, and one that yields is woken at once. */
 export type Parting =
   | { state: 'resting' | 'yielding' }
-  | { state: 'completed' | 'failed' | 'parked'; outcome: string; failedOn?: number };
+  | { state: 'completed' | 'failed' | 'parked'; outcome: string; blame?: Blame };
+
+/** The failure of a step that ended its run. */
+export interface Blame {
+  seen: number;
+  /** The keys of the steps that a retry must make again, because they dealt with this failure. */
+  aftermath: string[];
+}
 
 /** What a run has done since it was last recorded. */
 export interface Progress {
@@ -133,42 +140,33 @@ interface Parted {
 }
 
 async function letGo(tx: Tx, parted: readonly Parted[], now: number): Promise<void> {
-  const rechecks = [];
+  const { db } = tx;
   for (const { run, parting } of parted) {
     run.version++;
     run.awake = 0;
     if (!('outcome' in parting)) continue;
+    const { state, outcome, blame } = parting;
     Object.assign(run, {
-      state: parting.state,
-      outcome: parting.outcome,
-      failedOn: parting.failedOn ?? null,
+      state,
+      outcome,
+      failedOn: blame?.seen ?? null,
+      finishedAt: state === 'parked' ? null : now,
     });
-    if (parting.state !== 'parked') run.finishedAt = now;
-    else if ((run.recheckAt ?? 0) <= now) {
-      run.recheckAt = now + PARKED_RECHECK;
-      rechecks.push(alarm(run, run.recheckAt));
+    if (blame?.aftermath.length) {
+      db.write(sql`
+        UPDATE gatun.run_steps SET key = NULL WHERE run_id = ${run.id} AND key ${among(blame.aftermath, 'text')}`);
     }
   }
   const runsThat = (test: (each: Parted) => boolean) => parted.filter(test).map(({ run }) => run);
-  saveRuns(
-    tx.db,
-    runsThat(() => true),
-  );
-  await storeMessages(tx.db, rechecks);
-  await wakeRuns(
-    tx.db,
-    runsThat(({ parting }) => parting.state === 'yielding'),
-    now,
-  );
-  await concludeRuns(
-    tx,
-    runsThat(({ run }) => run.finishedAt !== null),
-    now,
-  );
+  const all = parted.map(({ run }) => run);
+  const parked = all.filter((run) => run.state === 'parked' && !hasAlarm(run, now));
+  const yielding = runsThat(({ parting }) => parting.state === 'yielding');
+  const finished = all.filter(({ finishedAt }) => finishedAt !== null);
   // Calls that nobody awaited go on, as promises would. A failed run keeps its alarms too, for a retry.
-  await dropWaits(
-    tx,
-    runsThat(({ run, waits }) => waits && run.state === 'completed'),
-    ['sleep', 'callback'],
-  );
+  const untidy = runsThat(({ run, waits }) => run.state === 'completed' && (waits || hasAlarm(run, now)));
+  saveRuns(db, all);
+  await setAlarms(db, parked, () => now + PARKED_RECHECK);
+  await wakeRuns(db, yielding, now);
+  await concludeRuns(tx, finished, now);
+  await dropWaits(tx, untidy, ['sleep', 'callback'], now);
 }

@@ -36,6 +36,18 @@ export async function deliverResults(db: Db, results: readonly StepResult[], now
   await wakeRuns(db, runs, now);
 }
 
+/**
+ * Keeps due what these wakes came for and could not take. No other wake will come for it, so it must not lie
+ * ahead again if the database's clock steps back.
+ */
+export function markOverdue(db: Db, wakes: readonly { runId: number; dueAt: number }[]): void {
+  if (wakes.length === 0) return;
+  const latest = Math.max(...wakes.map(({ dueAt }) => dueAt));
+  db.write(sql`
+    UPDATE gatun.run_results SET overdue = 1
+    WHERE run_id ${among(wakes.map(({ runId }) => runId))} AND finished_at <= ${latest} AND overdue = 0`);
+}
+
 /** Moves the results that are due into their steps, as part of each locked run's next version. */
 export async function takeResults(
   db: Db,
@@ -45,7 +57,8 @@ export async function takeResults(
   if (runs.length === 0) return new Map();
   const versions = new Map(runs.map(({ id, version }) => [id, version + 1]));
   const due = await db.all<StepResult>(sql`
-    DELETE FROM gatun.run_results WHERE run_id ${among([...versions.keys()])} AND finished_at <= ${now} RETURNING *`);
+    DELETE FROM gatun.run_results
+    WHERE run_id ${among([...versions.keys()])} AND (finished_at <= ${now} OR overdue = 1) RETURNING *`);
   if (due.length === 0) return new Map();
   const changes = due.map((result) => ({ ...result, version: versions.get(result.runId) }));
   const settled = await db.all<StoredStep>(sql`

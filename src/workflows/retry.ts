@@ -3,6 +3,7 @@ import type { ParsedId } from '../basics/ids.js';
 import { NEVER } from '../basics/time.js';
 import { operation, readTime, type Tx } from '../dispatch/operation.js';
 import { among, sql } from '../store/sql.js';
+import { breakStall, lockCaps } from './admission.js';
 import { reopenCallbacks } from './callbacks.js';
 import { tellParents } from './ending.js';
 import { takeResults } from './results.js';
@@ -11,9 +12,14 @@ import { wakeRuns } from './wake.js';
 
 export const retryRun = operation('workflows.retry', 'write', async (tx, id: ParsedId) => {
   const run = await lockRun(tx.db, id);
-  if (run.state !== 'failed' && run.state !== 'parked') return false;
-  await resume(tx, run, await readTime(tx));
-  return true;
+  if (run.state !== 'failed' && run.state !== 'parked') return { retried: false };
+  const blamed = await tx.db.one<{ name: string }>(sql`
+    SELECT name FROM gatun.run_steps WHERE run_id = ${run.id} AND seen = ${run.failedOn}`);
+  const now = await readTime(tx);
+  await resume(tx, run, now);
+  // It counts towards its cap again, and may await a child that stands in the line of another.
+  if ((await lockCaps(tx.db, [run])).size > 0) await breakStall(tx.db, run.workflow, now);
+  return { retried: true, ...(blamed && { step: blamed.name }) };
 });
 
 async function resume(tx: Tx, run: RunRow, now: number): Promise<void> {
@@ -38,12 +44,13 @@ async function checkKeyIsFree({ db }: Tx, { workflow, singletonKey }: RunRow): P
 
 /**
  * Goes back to just before the failure that ended a run. That step and any later failures are made again.
- * What completed in the meantime is kept, for the code to use if it asks again.
+ * What completed in the meantime is kept, for the code to use if it asks again, except for the steps that dealt
+ * with the failure: those were put aside when the run ended.
  */
 async function rewind(tx: Tx, run: RunRow, now: number): Promise<void> {
   const { db } = tx;
   await takeResults(db, [run], now);
-  // Sleeps are told apart only by counting, so one from a `catch` would pass for the next in the main path.
+  // Sleeps are told apart only by counting, so one of any branch could pass for the next in the main path.
   db.write(sql`
     UPDATE gatun.run_steps SET key = NULL
     WHERE run_id = ${run.id} AND kind = 'sleep' AND seen > ${run.failedOn ?? NEVER}`);

@@ -37,7 +37,9 @@ export interface RunRow extends RunTerms {
   awake: number;
   /** It is due, and waits for room under `maxActive`. */
   inLine: number;
-  recheckAt: number | null;
+  /** The last alarm that belongs to no step: for a start that lies ahead, or to look at a parked run again. */
+  alarmAt: number | null;
+  alarmId: number | null;
   /** The `seen` of the step whose failure failed the run. */
   failedOn: number | null;
   finishedAt: number | null;
@@ -47,7 +49,7 @@ export interface RunRow extends RunTerms {
 
 export interface StepRow {
   position: number;
-  /** How a replay finds it. Null for a failed step that a retry has put aside. */
+  /** How a replay finds it. Null for a step that has been put aside, for a retry to make again. */
   key: string | null;
   kind: StepView['kind'];
   name: string;
@@ -76,6 +78,10 @@ export function publicId({ salt, id }: Pick<RunTerms, 'salt' | 'id'>): string {
   return formatId('run', salt, id);
 }
 
+export function hasAlarm({ alarmAt }: RunRow, now: number): boolean {
+  return alarmAt !== null && alarmAt > now;
+}
+
 /** Runs are locked before workflows, and both before providers. */
 export function lockRuns(db: Db, ids: readonly number[]): Promise<RunRow[]> {
   return db.all<RunRow>(sql`SELECT * FROM gatun.runs WHERE id ${among(ids)} ORDER BY id ${FOR_UPDATE}`);
@@ -87,21 +93,31 @@ export async function lockRun(db: Db, id: ParsedId): Promise<RunRow> {
   return run;
 }
 
-/** Locks the children behind those steps of these runs that are in this state. */
+/** The children behind those steps of these runs that are in this state, and that the code has not seen end. */
+export async function childIds(
+  db: Db,
+  runIds: readonly number[],
+  state: StepRow['state'],
+): Promise<number[]> {
+  const targets = await db.tuples<[string]>(sql`
+    SELECT target FROM gatun.run_steps
+    WHERE run_id ${among(runIds)} AND kind = 'child' AND state = ${state}
+      AND key IS NOT NULL AND target IS NOT NULL AND seen IS NULL`);
+  return targets.map(([target]) => must(parseId('run', target)).id);
+}
+
+/** Locks those of `childIds` that their parents await. */
 export async function lockChildren(
   db: Db,
   runs: readonly RunRow[],
-  state: StoredStep['state'],
+  state: StepRow['state'],
 ): Promise<RunRow[]> {
-  const targets = await db.tuples<[string]>(sql`
-    SELECT target FROM gatun.run_steps
-    WHERE run_id ${among(runs.map(({ id }) => id))} AND kind = 'child' AND state = ${state}
-      AND key IS NOT NULL AND target IS NOT NULL AND seen IS NULL`);
-  const children = await lockRuns(
+  const ids = await childIds(
     db,
-    targets.map(([target]) => must(parseId('run', target)).id),
+    runs.map(({ id }) => id),
+    state,
   );
-  return children.filter(({ parentStep }) => parentStep !== null);
+  return (await lockRuns(db, ids)).filter(({ parentStep }) => parentStep !== null);
 }
 
 const CHANGING = {
@@ -111,7 +127,6 @@ const CHANGING = {
   wakeId: 'int',
   awake: 'int',
   inLine: 'int',
-  recheckAt: 'real',
   failedOn: 'int',
   finishedAt: 'real',
   outcome: 'text',

@@ -1,3 +1,4 @@
+import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { newSalt } from '../basics/ids.js';
 import { operation, readTime, type Tx } from '../dispatch/operation.js';
@@ -6,7 +7,7 @@ import type { LaneIndex } from '../rules/lanes.js';
 import { forEach, insert, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { publicId, type RunTerms } from './rows.js';
-import { alarm, storeMessages } from './wake.js';
+import { alarm, setAlarms, storeMessages } from './wake.js';
 
 /** A run that has been checked and serialised, and needs only an id. */
 export interface PreparedRun {
@@ -57,10 +58,14 @@ export async function storeRuns(tx: Tx, prepared: readonly PreparedRun[]): Promi
     const inputs = stored.map(({ id, input }) => ({ runId: id, input }));
     db.write(insert('run_inputs', inputs, { runId: 'int', input: 'text' }));
   }
+  const { due = [], later = [] } = Object.fromEntries(
+    groupBy(stored, ({ dueAt }) => (dueAt > now ? 'later' : 'due')),
+  );
   await storeMessages(
     db,
-    stored.map((run) => alarm(run, run.dueAt)),
+    due.map((run) => alarm(run, run.dueAt)),
   );
+  await setAlarms(db, later, ({ dueAt }) => dueAt);
   return runs.map((run) => replaced.get(idOf(run)) ?? idOf(run));
 }
 

@@ -152,8 +152,11 @@ export interface WorkflowsApi<W extends Workflows> {
   ): Promise<Page<RunSummary>>;
   /** Also cancels its waiting calls and the children that it awaits. No more of its code runs. */
   cancelRun(id: string): Promise<{ cancelled: boolean }>;
-  /** Goes on with a failed or parked run. Steps that completed are not repeated. */
-  retryRun(id: string): Promise<{ retried: boolean }>;
+  /**
+   * Goes on with a failed or parked run, from the `step` whose failure ended it. With no `step`, the run gets the
+   * same results again, so only a change of code can help it.
+   */
+  retryRun(id: string): Promise<{ retried: boolean; step?: string }>;
   /** Throws `not_found` for an unknown id, and `conflict` if it was completed or has timed out. */
   completeCallback(id: string, value?: unknown): Promise<void>;
 }

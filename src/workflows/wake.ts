@@ -1,8 +1,11 @@
+import { must } from '../basics/errors.js';
+import { parseId } from '../basics/ids.js';
 import { operation, readTime } from '../dispatch/operation.js';
 import { joinTags, tag } from '../dispatch/tags.js';
 import { appendParcels } from '../messages/append.js';
 import { Packing } from '../messages/parcels.js';
 import type { Prepared } from '../messages/prepare.js';
+import { update } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import type { RunTerms } from './rows.js';
 
@@ -36,6 +39,25 @@ export function alarm(run: RunTerms, time: number): Prepared {
     extra: run.trace === null ? undefined : `{"trace":${run.trace}}`,
     claim: undefined,
   };
+}
+
+/** Sets each run's own alarm, and notes it so that it can be withdrawn. */
+export async function setAlarms<Run extends RunTerms>(
+  db: Db,
+  runs: readonly Run[],
+  timeOf: (run: Run) => number,
+): Promise<void> {
+  if (runs.length === 0) return;
+  const ids = await storeMessages(
+    db,
+    runs.map((run) => alarm(run, timeOf(run))),
+  );
+  const rows = runs.map((run, index) => ({
+    id: run.id,
+    alarmAt: timeOf(run),
+    alarmId: must(parseId('msg', must(ids[index]))).id,
+  }));
+  db.write(update('runs', rows, { id: 'int' }, { alarmAt: 'real', alarmId: 'int' }));
 }
 
 /** Wakes runs now, each ahead of those that are younger. */

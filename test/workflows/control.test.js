@@ -1,4 +1,4 @@
-import { handler, Rejected, Retry, workflow } from 'gatun';
+import { handler, queue, Rejected, Retry, workflow } from 'gatun';
 import { drain, virtualClock } from 'gatun/testing';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
@@ -65,12 +65,26 @@ onEachStore((store) => {
     expect(await statesAfter(100)).toBe('ca,co,ru,ru,ru,ru,qu');
   });
 
-  test('a run may await its own workflow under a cap', async () => {
-    const depth = workflow(async (ctx, n) => (n === 0 ? 0 : 1 + (await ctx.run('depth', n - 1))), {
-      maxActive: 1,
+  test('a child is let past a cap only where the cap would wait for itself', async () => {
+    const capped = (run) => workflow(run, { maxActive: 1 });
+    const relay = async (ctx, [next, ...rest]) => {
+      await ctx.sleep('1s');
+      return next ? 1 + (await ctx.run(next, rest)) : 0;
+    };
+    const fan = capped((ctx) => Promise.all([1, 2, 3].map(() => ctx.run('a', ['b']))));
+    const { gatun, clock } = await deployment(store, {
+      workflows: { a: capped(relay), b: capped(relay), free: workflow(relay), fan },
     });
-    const { gatun } = await deployment(store, { workflows: { depth } });
-    expect(await (await gatun.startRun('depth', 3)).result()).toBe(3);
+    const start = ([first, ...rest]) => gatun.startRun(first, rest);
+    for (const chains of [['a a a'], ['a free a'], ['a b', 'b a'], ['a free b', 'b free a']]) {
+      const runs = await Promise.all(chains.map((chain) => start(chain.split(' '))));
+      await clock.advance('5s');
+      for (const run of runs) expect(await stateOf(gatun, run), chains.join()).toBe('completed');
+    }
+
+    await gatun.startRun('fan');
+    await clock.advance(1500);
+    expect((await gatun.listRuns({ workflow: 'a', state: 'running' })).items).toHaveLength(1);
   });
 
   test('cancelling a run withdraws its calls, alarms and children, and runs none of its code', async () => {
@@ -96,11 +110,13 @@ onEachStore((store) => {
     expect(await gatun.cancelRun(run.id)).toEqual({ cancelled: true });
     expect(await gatun.cancelRun(run.id)).toEqual({ cancelled: false });
     await expect(run.result()).rejects.toMatchObject({ code: 'run_failed', message: /cancelled/ });
+    const queued = await gatun.startRun('parent', undefined, { startAt: clock.now() + 86_400_000 });
+    await gatun.cancelRun(queued.id);
     await clock.advance('2s');
 
     expect(await gatun.workOnce()).toEqual({ nextDueAt: null });
     expect(log.sort()).toEqual([1, 'flaky']);
-    expect((await gatun.listRuns({ state: 'cancelled' })).items).toHaveLength(2);
+    expect((await gatun.listRuns({ state: 'cancelled' })).items).toHaveLength(3);
     expect((await gatun.status()).providers.slow.counts).toMatchObject({ sent: 1, cancelled: 2, waiting: 0 });
   });
 
@@ -143,7 +159,7 @@ onEachStore((store) => {
     expect(log.splice(0)).toEqual(['handled', 'instead', 'solid', 'fragile', 'alarm']);
 
     broken = false;
-    expect(await gatun.retryRun(run.id)).toEqual({ retried: true });
+    expect(await gatun.retryRun(run.id)).toEqual({ retried: true, step: 'child' });
     await run.result();
     expect(log).toEqual(['fragile', 'last']);
     expect(await gatun.retryRun(run.id)).toEqual({ retried: false });
@@ -170,25 +186,52 @@ onEachStore((store) => {
     expect([await run.result(), ids.length]).toEqual(['yes', 1]);
   });
 
-  test('after a retry, a sleep that followed the failure does not stand in for another', async () => {
+  test('a retry does again what followed from the failure, and keeps what other branches did', async () => {
+    const log = [];
     let attempts = 0;
     const remind = workflow(async (ctx) => {
+      const note = (name, text) => ctx.step(name, () => void log.push(text));
+      const other = ctx.sleep(500).then(() => note('other', 'other'));
+      let outcome = 'failed';
       try {
         await ctx.step('welcome', () => (attempts++ ? 'done' : Promise.reject(new Error('No.'))));
+        const time = ctx.now().getTime();
+        await Promise.all([other, note('tell', 'welcomed'), ctx.sleep('20s')]);
+        outcome = 'done';
+        return time;
       } catch (error) {
+        await note('tell', `failed at ${ctx.now().getUTCSeconds()}`);
         await ctx.sleep('1s');
         throw error;
+      } finally {
+        await note('report', outcome);
       }
-      await ctx.sleep('20s');
     });
-    const { gatun, clock } = await deployment(store, { workflows: { remind } });
+    const gather = workflow(async (ctx) => {
+      const errors = [];
+      for (const name of ['good', 'bad', 'last']) {
+        const work = () => (log.push(name) === 2 ? Promise.reject(new Error('No.')) : undefined);
+        await ctx.step(name, work).catch((error) => errors.push(error));
+      }
+      if (errors.length > 0) throw new AggregateError(errors);
+    });
+    const { gatun, clock } = await deployment(store, { workflows: { remind, gather } });
+    const gathering = await gatun.startRun('gather');
+    await drain(gatun);
+    await gatun.retryRun(gathering.id);
+    await gathering.result();
+    expect(log.splice(0)).toEqual(['good', 'bad', 'last', 'bad']);
+
     const run = await gatun.startRun('remind');
     await clock.advance('2s');
-    expect(await gatun.retryRun(run.id)).toEqual({ retried: true });
+    expect(log.splice(0)).toEqual(['failed at 0', 'other', 'failed']);
+
+    const retriedAt = clock.now();
+    expect(await gatun.retryRun(run.id)).toEqual({ retried: true, step: 'welcome' });
     await clock.advance('19s');
     expect(await stateOf(gatun, run)).toBe('running');
     await clock.advance('2s');
-    expect(await stateOf(gatun, run)).toBe('completed');
+    expect([await run.result(), log]).toEqual([retriedAt, ['welcomed', 'done']]);
   });
 
   test('a retry is refused while another run has its singleton key', async () => {
@@ -235,6 +278,17 @@ onEachStore((store) => {
     expect((await working).nextDueAt.getTime()).toBeLessThanOrEqual(clock.now());
     expect(count).toBeLessThanOrEqual(4);
     expect((await gatun.getRun(id)).steps.length).toBeGreaterThanOrEqual(2);
+  });
+
+  test('workOnce comes back for the fallback of a message that waits in a queue', async () => {
+    const clock = virtualClock();
+    const sent = [];
+    const providers = { jobs: queue(), pager: handler(({ payload }) => void sent.push(payload)) };
+    const gatun = await store.open({ clock, providers });
+    await gatun.send('jobs', { payload: 'job', fallback: [{ provider: 'pager', after: '5m' }] });
+    expect(await gatun.workOnce()).toEqual({ nextDueAt: new Date(clock.now() + 300_000) });
+    await clock.advance('5m');
+    expect([await gatun.workOnce(), sent]).toEqual([{ nextDueAt: null }, ['job']]);
   });
 
   test('a worker that does not know a workflow leaves its runs alone', async () => {

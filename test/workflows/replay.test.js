@@ -109,6 +109,51 @@ onEachStore((store) => {
     expect(await app.gatun.run(id).result()).toBe('early');
   });
 
+  test('a value that an edit adds or removes leaves those after other steps as they were', async () => {
+    const seen = { adding: [], removing: [], late: [] };
+    const version = (edited) => ({
+      keyed: workflow(async (ctx, edit) => {
+        if (edit === (edited ? 'adding' : 'removing')) ctx.uuid();
+        const first = ctx.sleep('1s');
+        // Code that awaits something else may be overtaken by the replay.
+        if (edit !== 'late') await first;
+        else if (edited) await new Promise((resolve) => setTimeout(resolve, 20));
+        seen[edit].push(ctx.uuid());
+        await ctx.sleep('10s');
+      }),
+    });
+    const app = await deployment(store, { workflows: version(false) });
+    for (const edit of Object.keys(seen)) await app.gatun.startRun('keyed', edit);
+    await app.clock.advance('2s');
+    await app.restart({ workflows: version(true) });
+    await app.clock.advance('10s');
+    for (const values of Object.values(seen)) expect(values).toEqual([values[0], values[0]]);
+  });
+
+  test('a sleep ends though the clock steps back just after its alarm', async () => {
+    const clock = virtualClock();
+    let lag = 0;
+    const unsteady = {
+      now: () => clock.now() - lag,
+      after: clock.after.bind(clock),
+      idleAfter: clock.idleAfter.bind(clock),
+      simulation: clock.simulation,
+    };
+    const busy = workflow((ctx) =>
+      Promise.all([
+        ctx.sleep(1020),
+        ctx.step('work', async () => {
+          await clock.sleep(1050);
+          lag = 500;
+        }),
+      ]),
+    );
+    const { gatun } = await deployment(store, { clock: unsteady, workflows: { busy } });
+    const { id } = await gatun.startRun('busy');
+    await clock.advance('5s');
+    expect((await gatun.getRun(id)).state).toBe('completed');
+  });
+
   test('workers that take turns with a run each replay it only once', async () => {
     let executions = 0;
     let steps = 0;

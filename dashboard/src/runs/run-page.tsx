@@ -58,7 +58,7 @@ function Retry({ url }: { url: string }) {
   }
   return (
     <Action label="Retry" Icon={RotateCcw} className="primary" question="Retry this run?" perform={retry}>
-      <p>It goes on from where it stopped. Steps that completed are not repeated.</p>
+      <p>It goes on from where it stopped. Calls that completed are not repeated.</p>
     </Action>
   );
 }

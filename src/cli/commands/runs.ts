@@ -70,7 +70,12 @@ const retry = command('retry', 'go on with a failed or parked run')
     ask(
       options,
       (gatun) => gatun.retryRun(id),
-      ({ retried }) => (retried ? 'The run goes on.' : 'The run is neither failed nor parked.'),
+      ({ retried, step }) => {
+        if (!retried) return 'The run is neither failed nor parked.';
+        return step
+          ? 'The run goes on from the step that failed.'
+          : 'The run goes on. No failed step ended it, so it ends the same way unless its code has changed.';
+      },
     ),
   );
 

@@ -110,7 +110,7 @@ export const runRoutes = [
     path: '/v1/runs/{id}/retry',
     scope: 'admin',
     summary: 'Go on with a failed or parked run',
-    reply: z.object({ retried: z.boolean() }),
+    reply: z.object({ retried: z.boolean(), step: z.string().optional() }),
     handle: ({ gatun, params }) => gatun.retryRun(params.id),
   }),
   route({

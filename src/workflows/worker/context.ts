@@ -24,6 +24,7 @@ import type { RunOptions, WorkflowContext, Workflows } from '../types.js';
 import { decodeValue, fingerprintOf } from '../values.js';
 import type { Execution } from './execution.js';
 import type { Request } from './journal.js';
+import type { ValueName } from './recorded-values.js';
 
 /** What a context checks requests against. */
 export interface Surroundings {
@@ -82,7 +83,7 @@ export function createContext(
     return result as Promise<never>;
   }
 
-  function value<Value>(name: string, make: () => Value): Value {
+  function value<Value>(name: ValueName, make: () => Value): Value {
     assertOutsideStep();
     execution.notify();
     return journal.value(name, core.clock.now(), make);

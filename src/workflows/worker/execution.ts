@@ -64,7 +64,7 @@ export class Execution {
       .then(
         (outcome) => end({ state: 'completed', outcome }),
         (error) =>
-          end({ state: 'failed', outcome: encodeFailure(error), failedOn: this.journal.blame(error) }),
+          end({ state: 'failed', outcome: encodeFailure(error), blame: this.journal.failures.blame(error) }),
       );
   }
 

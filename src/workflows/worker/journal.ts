@@ -5,6 +5,8 @@ import { decodeFailure } from '../failures.js';
 import type { Progress } from '../record.js';
 import type { StepRow } from '../rows.js';
 import type { StepContext } from '../types.js';
+import { FailureTrail } from './failure-trail.js';
+import { RecordedValues, type ValueName } from './recorded-values.js';
 
 /** What the code asks for. */
 export interface Request extends Pick<StepRow, 'kind' | 'name'> {
@@ -17,10 +19,12 @@ export interface Request extends Pick<StepRow, 'kind' | 'name'> {
   target?: string;
 }
 
+type Naming = Pick<Request, 'kind' | 'name' | 'target'>;
+
 /** A step that the code has asked for, or that is on record, until the code has been given its result. */
 export interface Step {
   key: string;
-  asked?: Request & { resolve(value: unknown): void; reject(error: unknown): void };
+  asked?: Request & { branch: number; resolve(value: unknown): void; reject(error: unknown): void };
   row?: StepRow;
   /** Its row has not set off for the store yet, and can still be changed. */
   unsaved?: boolean;
@@ -36,6 +40,7 @@ export class Journal {
   /** Asked for and not on record. */
   readonly effects = new Set<Step>();
   readonly works = new Set<Step>();
+  readonly failures = new FailureTrail();
   /** Of the results that the code has been given, which it may well still hold. */
   bytes = 0;
   readonly #steps = new Map<string, Step>();
@@ -50,9 +55,7 @@ export class Journal {
   #sightings: Progress['seen'] = [];
   #positions = 0;
   #seen = 0;
-  /** The `seen` of the failures that the code was given, and the last result if that was one. */
-  #failures: WeakMap<object, number> | undefined;
-  #lastFailure: number | undefined;
+  readonly #values = new RecordedValues();
 
   /** Some step waits for a result from outside. */
   get waits(): boolean {
@@ -76,14 +79,17 @@ export class Journal {
 
   /** Takes in steps from the store, which are new here or have changed. */
   absorb(rows: readonly StepRow[]): void {
-    for (const row of rows.toSorted((a, b) => (a.seen ?? 0) - (b.seen ?? 0))) {
+    for (const row of rows.toSorted((a, b) => (a.seen ?? 0) - (b.seen ?? 0) || a.position - b.position)) {
       this.#positions = Math.max(this.#positions, row.position);
       this.#seen = Math.max(this.#seen, row.seen ?? 0);
       if (row.key === null) continue;
+      if (row.kind === 'value') {
+        this.#values.add(row.key, row);
+        continue;
+      }
       const step = this.#steps.get(row.key) ?? { key: row.key };
       this.#steps.set(row.key, step);
       step.row = row;
-      if (row.kind === 'value') continue;
       if (row.seen !== null) this.#history.push(step);
       if (step.asked) this.#match(step);
       else if (!row.spare) this.#missed.add(step);
@@ -93,33 +99,30 @@ export class Journal {
   ask(request: Request): { target: string | null | undefined; result: Promise<unknown> } {
     const step = this.#find(request);
     this.#steps.set(step.key, step);
+    const branch = this.failures.asked(request.kind, step.key);
     const result = new Promise((resolve, reject) => {
-      step.asked = Object.assign({ resolve, reject }, request);
+      step.asked = Object.assign({ branch, resolve, reject }, request);
     });
     if (step.row) this.#match(step);
     else (request.work ? this.works : this.effects).add(step);
     return { target: step.row?.target ?? request.target, result };
   }
 
-  /** The value on record under this name, or a new one. Adding or dropping one is a harmless edit. */
-  value<Value>(name: string, now: number, make: () => Value): Value {
-    const step = this.#find({ kind: 'value', identity: name });
-    this.#steps.delete(step.key);
-    if (step.row) return JSON.parse(must(step.row.value));
+  /** The value on record at this point, or a new one. */
+  value<Value>(name: ValueName, now: number, make: () => Value): Value {
+    const row = this.#values.take(name, { late: this.isReplaying });
+    const key = row?.key ?? this.#values.keyOf(name);
+    // A time goes stale. A random value does not, and may be in a call that a retry must find again.
+    if (name === 'now') this.failures.asked('value', key);
+    if (row) return JSON.parse(must(row.value));
     const value = make();
-    this.#complete(
-      step,
-      this.#newRow(step, { kind: 'value', name }, now),
-      'completed',
-      JSON.stringify(value),
-      now,
-    );
+    this.#complete({ key }, { kind: 'value', name }, 'completed', JSON.stringify(value), now, now);
     return value;
   }
 
   /** Notes what came of a step's work, or that its effect was refused. */
   finish(step: Step, state: 'completed' | 'failed', value: string, startedAt: number, now: number): void {
-    this.#complete(step, this.#newRow(step, must(step.asked), startedAt), state, value, now);
+    this.#complete(step, must(step.asked), state, value, startedAt, now);
     this.#match(step);
   }
 
@@ -171,18 +174,6 @@ export class Journal {
     }
   }
 
-  /** The `seen` of the step whose failure lies behind an error, as far as that can be told. */
-  blame(error: unknown): number | undefined {
-    const chain = new Set([error]);
-    for (const each of chain) {
-      if (!(each instanceof Error)) continue;
-      const seen = this.#failures?.get(each);
-      if (seen !== undefined) return seen;
-      chain.add(each.cause);
-    }
-    return this.#lastFailure;
-  }
-
   #find({ kind, identity }: Pick<Request, 'kind' | 'identity'>): Step {
     const stem = `${kind} ${identity}`;
     const repeat = (this.#repeats.get(stem) ?? 0) + 1;
@@ -199,11 +190,7 @@ export class Journal {
     else if (seen === null) this.#arrivals.push(step, finishedBefore);
   }
 
-  #newRow(
-    { key }: Step,
-    { kind, name, target }: Pick<Request, 'kind' | 'name' | 'target'>,
-    now: number,
-  ): StepRow {
+  #newRow({ key }: Step, { kind, name, target }: Naming, now: number): StepRow {
     return {
       position: ++this.#positions,
       key,
@@ -218,8 +205,15 @@ export class Journal {
     };
   }
 
-  #complete(step: Step, row: StepRow, state: StepRow['state'], value: string, finishedAt: number): void {
-    step.row = Object.assign(row, { state, value, finishedAt });
+  #complete(
+    step: Step,
+    what: Naming,
+    state: StepRow['state'],
+    value: string,
+    startedAt: number,
+    finishedAt: number,
+  ): void {
+    step.row = Object.assign(this.#newRow(step, what, startedAt), { state, value, finishedAt });
     step.unsaved = true;
     this.#unsaved.push(step);
   }
@@ -227,17 +221,17 @@ export class Journal {
   /** The first execution gets a copy made from the record too, so that no replay can differ from it. */
   #handOver({ key, row, asked }: Step): void {
     const { state, value, seen } = must(row);
-    const { resolve, reject, decode } = must(asked);
+    const { branch, resolve, reject, decode } = must(asked);
     this.#steps.delete(key);
     this.bytes += value?.length ?? 0;
-    this.#lastFailure = state === 'failed' ? must(seen) : undefined;
-    if (this.#lastFailure === undefined) {
+    this.#values.moveTo(key);
+    if (state !== 'failed') {
+      this.failures.completed(branch);
       resolve(decode(value));
       return;
     }
     const error = decodeFailure(must(value));
-    this.#failures ??= new WeakMap();
-    this.#failures.set(error, this.#lastFailure);
+    this.failures.failed(must(seen), error);
     reject(error);
   }
 }

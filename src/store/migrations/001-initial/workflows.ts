@@ -23,7 +23,8 @@ export const workflows = ({ INT, TIME, KEY, KEYED, CHURNS }: Words) => `
     wake_id ${INT},
     awake ${INT} NOT NULL DEFAULT 0,
     in_line ${INT} NOT NULL DEFAULT 0,
-    recheck_at ${TIME},
+    alarm_at ${TIME},
+    alarm_id ${INT},
     failed_on ${INT},
     finished_at ${TIME},
     outcome TEXT
@@ -64,6 +65,7 @@ export const workflows = ({ INT, TIME, KEY, KEYED, CHURNS }: Words) => `
     position ${INT} NOT NULL,
     state TEXT NOT NULL,
     finished_at ${TIME} NOT NULL,
+    overdue ${INT} NOT NULL DEFAULT 0,
     value TEXT,
     PRIMARY KEY (run_id, position)
   ) ${KEYED} ${CHURNS};
