@@ -13,7 +13,8 @@ const LONGEST_DRAIN = 1000;
 export default async function shapeHost({ place, backlog = 'plain', queues, credentials }) {
   const shape = BACKLOGS[backlog];
   const calls = counter();
-  function work() {
+  // A plain throw would overtake the successes before it, and this shape would measure the breaker.
+  async function work() {
     calls.add();
     if (shape.fails(calls.count)) throw new Retry();
   }
