@@ -38,6 +38,11 @@ export function notFound(kind: string, name: string): GatunError {
   return new GatunError('not_found', `There is no ${kind} ${JSON.stringify(name)}.`);
 }
 
+export function found<T>(value: T | undefined, kind: string, name: string): T {
+  if (value === undefined) throw notFound(kind, name);
+  return value;
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -4,6 +4,7 @@ import type { Logger } from '../basics/logger.js';
 import type { Page } from '../basics/page.js';
 import type { LoadedConfig } from '../config-file/load-config.js';
 import type { Gatun } from '../engine/types.js';
+import { cursorOption, limitOption } from './options.js';
 import { type Cell, json, paragraphs, print, type Text, table } from './terminal.js';
 
 export interface CommonOptions {
@@ -17,6 +18,11 @@ export function command(name: string, description: string) {
     .description(description)
     .addOption(new Option('-c, --config <file>', 'default: gatun.config.* here').env('GATUN_CONFIG'))
     .option('--json', 'print JSON');
+}
+
+/** A command that shows one page of a list. */
+export function listCommand(name: string, description: string) {
+  return command(name, description).addOption(limitOption()).addOption(cursorOption());
 }
 
 /** Opens the config's database for the length of `use`. The engine loads only here, so help is quick. */

@@ -5,18 +5,22 @@ import { VERSION } from '../server/version.js';
 import { check } from './commands/check.js';
 import { copy } from './commands/copy.js';
 import { demo } from './commands/demo.js';
+import { group } from './commands/group.js';
 import { holds, pause, resume } from './commands/holds.js';
 import { importFile } from './commands/import.js';
 import { init } from './commands/init.js';
-import { cancel, group, messages, replay, send, why } from './commands/messages.js';
-import { probe, publications, publish } from './commands/publications.js';
+import { cancel, messages, replay, send } from './commands/messages.js';
+import { probe } from './commands/probe.js';
+import { publications, publish } from './commands/publications.js';
 import { queues } from './commands/queues.js';
 import { runs } from './commands/runs.js';
 import { schedules } from './commands/schedules.js';
-import { serve, work } from './commands/serve.js';
+import { serve } from './commands/serve.js';
 import { status } from './commands/status.js';
 import { optOut, restore, suppressions } from './commands/suppressions.js';
 import { subscribe, subscriptions, topics, unsubscribe } from './commands/topics.js';
+import { why } from './commands/why.js';
+import { work } from './commands/work.js';
 import { json, print } from './terminal.js';
 
 const COMMANDS = {

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 
 // A terminal and `npm run` each pass one Ctrl-C on, so it arrives twice.
@@ -20,6 +22,6 @@ export function stopSignal(): AbortSignal {
 export async function untilAborted(signal: AbortSignal): Promise<void> {
   if (signal.aborted) return;
   const keepAlive = setInterval(() => {}, 2 ** 30);
-  await new Promise((resolve) => signal.addEventListener('abort', resolve));
+  await once(signal, 'abort');
   clearInterval(keepAlive);
 }

@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import type { Attributes } from '../adapters/adapter.js';
 import type { GroupSettings, ProviderSettings } from '../adapters/settings.js';
-import { notFound } from '../basics/errors.js';
 import type { Page } from '../basics/page.js';
 import { durationSchema, MINUTE } from '../basics/time.js';
 import { fields } from '../basics/validate.js';
@@ -32,11 +31,6 @@ export function pageOf<Item>(item: z.ZodType<Item>): z.ZodType<Page<Item>> {
 /** An object with the same kind of value under each key. */
 export function each<Key extends string, Value extends z.ZodType>(keys: readonly Key[], value: Value) {
   return z.object(Object.fromEntries(keys.map((key) => [key, value])) as Record<Key, Value>);
-}
-
-export function found<T>(value: T | undefined, kind: string, name: string): T {
-  if (value === undefined) throw notFound(kind, name);
-  return value;
 }
 
 export const text = z.string();

@@ -1,5 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Adapter } from '../../adapters/adapter.js';
-import { systemClock } from '../../basics/clock.js';
 import { messageOf } from '../../basics/errors.js';
 import { SECOND } from '../../basics/time.js';
 import { command, report, withGatun } from '../command.js';
@@ -33,9 +33,7 @@ export const check = command('check', "test the config, the database and each pr
 
 async function checkAdapter(adapter: Adapter): Promise<Finding> {
   if (!adapter.check) return { result: 'skipped', detail: `${adapter.type} has no test short of sending` };
-  const silence = new Promise<never>((_, reject) =>
-    systemClock.after(PATIENCE, () => reject(new Error('no answer in 30 s'))),
-  );
+  const silence = sleep(PATIENCE).then(() => Promise.reject(new Error('no answer in 30 s')));
   try {
     return { result: 'ok', detail: await Promise.race([adapter.check(), silence]) };
   } catch (error) {

@@ -1,7 +1,7 @@
 import { userInfo } from 'node:os';
 import type { Hold, HoldScope } from '../../holds/types.js';
-import { ask, command, own, pageView } from '../command.js';
-import { cursorOption, laneOption, limitOption, providerOption } from '../options.js';
+import { ask, command, listCommand, own, pageView } from '../command.js';
+import { laneOption, providerOption } from '../options.js';
 import { counted, lines, paragraphs, relative, styled, type Text } from '../terminal.js';
 
 const HOLDS_SHOWN = 20;
@@ -24,7 +24,7 @@ export const pause = scopedCommand('pause', 'hold what matches every option give
     ask(
       options,
       (gatun) => gatun.pause({ author: userName(), ...own(options) }),
-      (hold) => lines(`Paused ${describeScope(hold.scope)}.`, `Lift it with: ${resumeCommand(hold)}`),
+      (hold) => lines(`Paused ${describeScope(hold.scope)}.`, `Lift it with: ${resumeCommand(hold.id)}`),
     ),
 );
 
@@ -46,10 +46,8 @@ export const resume = scopedCommand('resume', "lift the holds on a scope, and Ga
     ),
   );
 
-export const holds = command('holds', 'list holds, past and present')
+export const holds = listCommand('holds', 'list holds, past and present')
   .option('--active', 'only those in force')
-  .addOption(limitOption())
-  .addOption(cursorOption())
   .action((options) =>
     ask(
       options,
@@ -73,7 +71,7 @@ export function holdsInForce(active: Hold[], now: number): Text {
       .slice(0, HOLDS_SHOWN)
       .flatMap((hold) => [
         styled('red', `Held: ${describeScope(hold.scope)}. ${hold.reason}`),
-        `  By ${hold.author}, ${relative(hold.createdAt, now)}. Lift it with: ${resumeCommand(hold)}`,
+        `  By ${hold.author}, ${relative(hold.createdAt, now)}. Lift it with: ${resumeCommand(hold.id)}`,
       ]),
     active.length > HOLDS_SHOWN && 'There are more: see "gatun holds --active".',
   );
@@ -85,7 +83,7 @@ function describeScope(scope: HoldScope): string {
 }
 
 /** By id, so that no group's name ends up in a command that someone will paste into a shell. */
-function resumeCommand({ id }: Hold): string {
+export function resumeCommand(id: string): string {
   return `gatun resume --id ${id}`;
 }
 

@@ -1,13 +1,11 @@
 import { Option } from '@commander-js/extra-typings';
-import { invalid, notFound } from '../../basics/errors.js';
-import { describeDuration } from '../../basics/time.js';
+import { invalid } from '../../basics/errors.js';
 import {
   FAILURE_CAUSES,
   type FallbackStep,
   MESSAGE_STATES,
   type MessageFilter,
   type MessageSummary,
-  type MessageView,
 } from '../../messages/types.js';
 import { ask, command, own, pageView } from '../command.js';
 import {
@@ -16,12 +14,11 @@ import {
   jsonOption,
   laneOption,
   limitOption,
-  list,
   providerOption,
   ttlOption,
   wholeNumber,
 } from '../options.js';
-import { counted, facts, json, lines, paragraphs, relative, styled, type Text, table } from '../terminal.js';
+import { counted, json, relative } from '../terminal.js';
 
 export const send = command('send', 'store one message for a worker to send, and print its id')
   .argument('<provider>')
@@ -45,21 +42,6 @@ export const send = command('send', 'store one message for a worker to send, and
       ({ id }) => id,
     );
   });
-
-export const why = command('why', 'say what a message waits for, or what became of it')
-  .argument('<id>')
-  .option('--payload', 'show its payload and result too')
-  .action((id, options) =>
-    ask(
-      options,
-      async (gatun) => {
-        const message = await gatun.get(id);
-        if (!message) throw notFound('message', id);
-        return options.payload ? message : { ...message, payload: undefined, result: undefined };
-      },
-      messageView,
-    ),
-  );
 
 const causeOption = () => new Option('--cause <cause>', 'why it failed').choices(FAILURE_CAUSES);
 
@@ -116,25 +98,6 @@ export const cancel = filteredCommand('cancel', 'cancel one waiting message, or 
     ),
   );
 
-export const group = command('group', "override one group's limit, concurrency or ordering")
-  .argument('<provider>')
-  .argument('<group>')
-  .option('--limit <limits>', 'such as 5/s, or 5/s,1000/day', list)
-  .option('--concurrency <n>', 'calls under way at once', wholeNumber)
-  .option('--ordered', 'one call at a time, in order')
-  .addOption(new Option('--reset', 'remove the override').conflicts(['limit', 'concurrency', 'ordered']))
-  .action((provider, name, { reset, ...options }) => {
-    const settings = reset ? null : own(options);
-    if (settings && Object.keys(settings).length === 0) {
-      throw invalid('group', 'give --limit, --concurrency, --ordered or --reset');
-    }
-    return ask(
-      options,
-      (gatun) => gatun.setGroup(provider, name, settings).then(() => ({ provider, group: name, settings })),
-      () => `${reset ? 'Removed' : 'Stored'} the override for ${name} on ${provider}.`,
-    );
-  });
-
 function target(
   id: string | undefined,
   { publication, ...filter }: MessageFilter & { publication?: string },
@@ -143,44 +106,4 @@ function target(
   if (filtered === (id !== undefined))
     throw invalid('id', 'give either a message id, or filters such as --provider');
   return id ?? { ...filter, publicationId: publication };
-}
-
-function messageView(message: MessageView): Text {
-  const { state, cause, detail, waitingFor, attempts, receipts = [], payload, result } = message;
-  const headline = [cause ? `${state} (${cause})` : state, waitingFor?.detail ?? detail].filter(Boolean);
-  const moment = (time?: string) => time && `${time} (${relative(time)})`;
-  return paragraphs(
-    lines(
-      styled('bold', headline.join(': ')),
-      waitingFor?.until && `It should go ${relative(waitingFor.until)}.`,
-      waitingFor?.holdId && `Lift the hold with: gatun resume --id ${waitingFor.holdId}`,
-    ),
-    facts({
-      id: message.id,
-      provider: message.provider,
-      to: message.to,
-      lane: message.lane,
-      group: message.group,
-      publication: message.publicationId,
-      run: message.runId,
-      made: moment(message.createdAt),
-      due: message.dueAt === message.createdAt ? undefined : moment(message.dueAt),
-      expires: moment(message.expiresAt),
-      finished: moment(message.finishedAt),
-    }),
-    table(
-      attempts.map(({ provider, startedAt, duration, verdict, code, detail }, index) => ({
-        attempt: index + 1,
-        provider,
-        started: startedAt,
-        took: describeDuration(duration),
-        verdict,
-        code,
-        detail,
-      })),
-    ),
-    table(receipts.map(({ status, code, receivedAt }) => ({ receipt: status, code, received: receivedAt }))),
-    payload !== undefined && lines('Payload:', json(payload)),
-    result !== undefined && lines('Result:', json(result)),
-  );
 }

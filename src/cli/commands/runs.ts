@@ -1,17 +1,15 @@
 import { Command, Option } from '@commander-js/extra-typings';
-import { notFound } from '../../basics/errors.js';
+import { found } from '../../basics/errors.js';
 import { describeDuration } from '../../basics/time.js';
 import type { Gatun } from '../../engine/types.js';
 import { RUN_STATES, type RunSummary, type RunView } from '../../workflows/types.js';
-import { ask, command, own, pageView } from '../command.js';
-import { cursorOption, idempotencyOption, jsonOption, laneOption, limitOption } from '../options.js';
+import { ask, command, listCommand, own, pageView } from '../command.js';
+import { idempotencyOption, jsonOption, laneOption } from '../options.js';
 import { facts, json, lines, paragraphs, relative, type Text, table } from '../terminal.js';
 
-const listRuns = command('list', 'list runs')
+const listRuns = listCommand('list', 'list runs')
   .option('--workflow <name>', 'only this workflow')
   .addOption(new Option('--state <state>').choices(RUN_STATES))
-  .addOption(limitOption())
-  .addOption(cursorOption())
   .action((options) =>
     ask(options, (gatun) => gatun.listRuns(own(options)), pageView('No run matches.', runFacts)),
   );
@@ -46,8 +44,7 @@ const inspect = command('inspect', "show a run's steps")
     ask(
       options,
       async (gatun) => {
-        const run = await gatun.getRun(id);
-        if (!run) throw notFound('run', id);
+        const run = found(await gatun.getRun(id), 'run', id);
         return options.payload ? run : { ...run, input: undefined, output: undefined };
       },
       runView,

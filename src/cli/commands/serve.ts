@@ -1,12 +1,14 @@
 import { Option } from '@commander-js/extra-typings';
-import { invalid } from '../../basics/errors.js';
+import type { AwsConfig } from '../../aws/config.js';
+import type { Logger } from '../../basics/logger.js';
+import type { Gatun } from '../../engine/types.js';
 import { DEFAULT_HOST, DEFAULT_PORT } from '../../server/options.js';
 import { apiKeys } from '../api-keys.js';
 import { command, report, withGatun } from '../command.js';
 import { createLogger, logEvents } from '../logs.js';
 import { lanesOption, providersOption, wholeNumber } from '../options.js';
 import { stopSignal, untilAborted } from '../stop-signal.js';
-import { lines, relative } from '../terminal.js';
+import { lines } from '../terminal.js';
 
 export const serve = command('serve', 'run the API, the dashboard and a worker')
   .addOption(new Option('--port <n>', `default: ${DEFAULT_PORT}`).env('GATUN_PORT').argParser(wholeNumber))
@@ -24,16 +26,10 @@ export const serve = command('serve', 'run the API, the dashboard and a worker')
       const port = options.port ?? loaded.server.port;
       // Ports come first, so that a second copy started by mistake fails before it sends anything.
       const server = await startServer(gatun, { ...loaded.server, host, port, keys, logger });
-      const aws =
-        loaded.aws &&
-        (await (
-          await import('../../aws/index.js')
-        )
-          .startAwsEndpoint(gatun, loaded.aws, { host, logger })
-          .catch(async (error: unknown) => {
-            await server.close();
-            throw error;
-          }));
+      const aws = await startAws(gatun, loaded.aws, { host, logger }).catch(async (error: unknown) => {
+        await server.close();
+        throw error;
+      });
       const { lanes, providers } = options;
       const worker = options.worker ? await gatun.startWorker({ lanes, providers }) : undefined;
       report(options, { url: server.url, awsUrl: aws?.url, keyFile }, () =>
@@ -49,30 +45,12 @@ export const serve = command('serve', 'run the API, the dashboard and a worker')
     });
   });
 
-export const work = command('work', 'run a worker alone')
-  .addOption(lanesOption())
-  .addOption(providersOption())
-  .option('--once', 'do what is due, then stop and say when more will be')
-  .option('--max-duration <duration>', 'with --once, how long it may go on, such as 50s')
-  .action(async (options) => {
-    const { lanes, providers, maxDuration } = options;
-    if (maxDuration && !options.once) throw invalid('--max-duration', 'it goes with --once');
-    const stopped = untilAborted(stopSignal());
-    const logger = await createLogger();
-    await withGatun({ ...options, logger }, async (gatun) => {
-      logEvents(gatun, logger);
-      if (options.once) {
-        const result = await Promise.race([gatun.workOnce({ lanes, providers, maxDuration }), stopped]);
-        if (!result) return;
-        const next = result.nextDueAt?.toISOString();
-        report(options, result, () =>
-          next ? `More is due at ${next} (${relative(next)}).` : 'Nothing more is due.',
-        );
-        return;
-      }
-      await gatun.startWorker({ lanes, providers });
-      logger.info({ lanes, providers }, 'Working');
-      await stopped;
-      logger.info({}, 'Stopping once the calls under way are done');
-    });
-  });
+async function startAws(
+  gatun: Gatun,
+  config: AwsConfig | undefined,
+  options: { host: string; logger: Logger },
+) {
+  if (!config) return undefined;
+  const { startAwsEndpoint } = await import('../../aws/index.js');
+  return startAwsEndpoint(gatun, config, options);
+}

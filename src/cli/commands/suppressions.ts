@@ -1,16 +1,14 @@
 import { Option } from '@commander-js/extra-typings';
 import { invalid } from '../../basics/errors.js';
 import type { Suppression } from '../../suppressions/types.js';
-import { ask, command, own, pageView } from '../command.js';
-import { cursorOption, limitOption, providerOption } from '../options.js';
+import { ask, command, listCommand, own, pageView } from '../command.js';
+import { providerOption } from '../options.js';
 import { counted, relative } from '../terminal.js';
 
-export const suppressions = command('suppressions', 'list the addresses that are skipped')
+export const suppressions = listCommand('suppressions', 'list the addresses that are skipped')
   .addOption(providerOption())
   .option('--to <address>', 'only this address')
   .addOption(new Option('--kind <kind>').choices(['gone', 'suspect', 'optOut'] as const))
-  .addOption(limitOption())
-  .addOption(cursorOption())
   .action((options) =>
     ask(
       options,

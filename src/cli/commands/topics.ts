@@ -1,32 +1,29 @@
 import { Command, Option } from '@commander-js/extra-typings';
-import { invalid, notFound } from '../../basics/errors.js';
+import { found, invalid } from '../../basics/errors.js';
 import type { Subscription, TopicSummary } from '../../topics/types.js';
-import { ask, command, own, pageView } from '../command.js';
-import { cursorOption, jsonOption, limitOption, list } from '../options.js';
+import { ask, command, listCommand, own, pageView } from '../command.js';
+import { jsonOption, list } from '../options.js';
 import { counted, paragraphs, relative, table } from '../terminal.js';
 
-const listTopics = command('list', 'list topics')
-  .addOption(limitOption())
-  .addOption(cursorOption())
-  .action((options) =>
-    ask(
-      options,
-      (gatun) => gatun.listTopics(own(options)),
-      pageView('There are no topics.', (topic: TopicSummary) => ({
-        topic: topic.name,
-        subscribers: topic.subscribers,
-        cohorts: topic.cohorts.length,
-        made: relative(topic.createdAt),
-      })),
-    ),
-  );
+const listTopics = listCommand('list', 'list topics').action((options) =>
+  ask(
+    options,
+    (gatun) => gatun.listTopics(own(options)),
+    pageView('There are no topics.', (topic: TopicSummary) => ({
+      topic: topic.name,
+      subscribers: topic.subscribers,
+      cohorts: topic.cohorts.length,
+      made: relative(topic.createdAt),
+    })),
+  ),
+);
 
 const inspect = command('inspect', "show a topic's cohorts")
   .argument('<topic>')
   .action((name, options) =>
     ask(
       options,
-      async (gatun) => (await gatun.getTopic(name)) ?? Promise.reject(notFound('topic', name)),
+      async (gatun) => found(await gatun.getTopic(name), 'topic', name),
       ({ subscribers, cohorts }) =>
         paragraphs(`${name} has ${counted(subscribers, 'subscriber')}.`, table(cohorts)),
     ),
@@ -60,10 +57,8 @@ export const topics = new Command('topics')
   .addCommand(create)
   .addCommand(remove);
 
-export const subscriptions = command('subscriptions', 'list subscriptions')
+export const subscriptions = listCommand('subscriptions', 'list subscriptions')
   .argument('[topic]')
-  .addOption(limitOption())
-  .addOption(cursorOption())
   .action((topic, options) =>
     ask(
       options,

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { openApiDocument } from '../openapi.js';
 import { type Route, route } from '../route.js';
+import { groupRoutes } from './groups.js';
 import { holdRoutes } from './holds.js';
 import { messageRoutes } from './messages.js';
 import { publicationRoutes } from './publications.js';
@@ -9,6 +10,7 @@ import { runRoutes } from './runs.js';
 import { scheduleRoutes } from './schedules.js';
 import { sessionRoutes } from './session.js';
 import { statusRoutes } from './status.js';
+import { subscriptionRoutes } from './subscriptions.js';
 import { suppressionRoutes } from './suppressions.js';
 import { topicRoutes } from './topics.js';
 
@@ -23,10 +25,10 @@ const describeApi = route({
 });
 
 export const ROUTES_BY_TAG: Record<string, Route[]> = {
-  Messages: messageRoutes,
+  Messages: [...messageRoutes, ...groupRoutes],
   Holds: holdRoutes,
   Suppressions: suppressionRoutes,
-  Topics: topicRoutes,
+  Topics: [...topicRoutes, ...subscriptionRoutes],
   Publications: publicationRoutes,
   Queues: queueRoutes,
   Schedules: scheduleRoutes,

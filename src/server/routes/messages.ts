@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { VERDICTS } from '../../adapters/adapter.js';
-import type { GroupSettings } from '../../adapters/settings.js';
+import { found } from '../../basics/errors.js';
 import { fields } from '../../basics/validate.js';
 import type {
   AddressedMessage,
@@ -184,7 +184,7 @@ export const messageRoutes = [
     summary: 'Get a message, its attempts and what it waits for',
     reply: message,
     conceal: (view) => ({ ...view, payload: undefined, result: undefined }),
-    handle: async ({ gatun, params }) => s.found(await gatun.get(params.id), 'message', params.id),
+    handle: async ({ gatun, params }) => found(await gatun.get(params.id), 'message', params.id),
   }),
   route({
     id: 'cancelMessage',
@@ -232,22 +232,5 @@ export const messageRoutes = [
     summary: 'Record what the provider later said of a message',
     body: fields(receiptShape),
     handle: ({ gatun, params, body }) => gatun.addReceipt(params.id, body),
-  }),
-  route({
-    id: 'setGroup',
-    method: 'put',
-    path: '/v1/providers/{provider}/groups/{group}',
-    scope: 'admin',
-    summary: "Override one group's limit, concurrency or ordering",
-    body: s.input<GroupSettings>('GroupSettings', s.groupSettings),
-    handle: ({ gatun, params, body }) => gatun.setGroup(params.provider, params.group, body),
-  }),
-  route({
-    id: 'resetGroup',
-    method: 'delete',
-    path: '/v1/providers/{provider}/groups/{group}',
-    scope: 'admin',
-    summary: "Remove a group's override",
-    handle: ({ gatun, params }) => gatun.setGroup(params.provider, params.group, null),
   }),
 ];

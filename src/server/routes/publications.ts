@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { found } from '../../basics/errors.js';
 import { fields } from '../../basics/validate.js';
 import type { CohortProgress, ProbeReport, Publication, PublicationInput } from '../../topics/types.js';
 import { route } from '../route.js';
@@ -91,7 +92,7 @@ export const publicationRoutes = [
     summary: "Get a publication's progress and its canary, by cohort",
     reply: publication,
     handle: async ({ gatun, params }) =>
-      s.found(await gatun.getPublication(params.id), 'publication', params.id),
+      found(await gatun.getPublication(params.id), 'publication', params.id),
   }),
   route({
     id: 'cancelPublication',

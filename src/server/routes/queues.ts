@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { found } from '../../basics/errors.js';
 import { fields } from '../../basics/validate.js';
 import type { QueueOptions, Received, StoredQueue } from '../../queues/types.js';
 import { route } from '../route.js';
@@ -121,7 +122,7 @@ export const queueRoutes = [
     summary: 'Get a stored queue',
     reply: storedQueue,
     handle: async ({ gatun, params }) =>
-      s.found(await gatun.getQueue(params.queue), 'stored queue', params.queue),
+      found(await gatun.getQueue(params.queue), 'stored queue', params.queue),
   }),
   route({
     id: 'deleteQueue',

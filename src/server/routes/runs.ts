@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { found } from '../../basics/errors.js';
 import { fields } from '../../basics/validate.js';
 import {
   RUN_STATES,
@@ -80,7 +81,7 @@ export const runRoutes = [
     }),
     holdsRunValues: true,
     conceal: (view) => ({ ...view, input: undefined, output: undefined }),
-    handle: async ({ gatun, params }) => s.found(await gatun.getRun(params.id), 'run', params.id),
+    handle: async ({ gatun, params }) => found(await gatun.getRun(params.id), 'run', params.id),
   }),
   route({
     id: 'awaitRun',

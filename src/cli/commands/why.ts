@@ -1,0 +1,60 @@
+import { found } from '../../basics/errors.js';
+import { describeDuration } from '../../basics/time.js';
+import type { MessageView } from '../../messages/types.js';
+import { ask, command } from '../command.js';
+import { facts, json, lines, paragraphs, relative, styled, type Text, table } from '../terminal.js';
+import { resumeCommand } from './holds.js';
+
+export const why = command('why', 'say what a message waits for, or what became of it')
+  .argument('<id>')
+  .option('--payload', 'show its payload and result too')
+  .action((id, options) =>
+    ask(
+      options,
+      async (gatun) => {
+        const message = found(await gatun.get(id), 'message', id);
+        return options.payload ? message : { ...message, payload: undefined, result: undefined };
+      },
+      messageView,
+    ),
+  );
+
+function messageView(message: MessageView): Text {
+  const { state, cause, detail, waitingFor, attempts, receipts = [], payload, result } = message;
+  const headline = [cause ? `${state} (${cause})` : state, waitingFor?.detail ?? detail].filter(Boolean);
+  const moment = (time?: string) => time && `${time} (${relative(time)})`;
+  return paragraphs(
+    lines(
+      styled('bold', headline.join(': ')),
+      waitingFor?.until && `It should go ${relative(waitingFor.until)}.`,
+      waitingFor?.holdId && `Lift the hold with: ${resumeCommand(waitingFor.holdId)}`,
+    ),
+    facts({
+      id: message.id,
+      provider: message.provider,
+      to: message.to,
+      lane: message.lane,
+      group: message.group,
+      publication: message.publicationId,
+      run: message.runId,
+      made: moment(message.createdAt),
+      due: message.dueAt === message.createdAt ? undefined : moment(message.dueAt),
+      expires: moment(message.expiresAt),
+      finished: moment(message.finishedAt),
+    }),
+    table(
+      attempts.map(({ provider, startedAt, duration, verdict, code, detail }, index) => ({
+        attempt: index + 1,
+        provider,
+        started: startedAt,
+        took: describeDuration(duration),
+        verdict,
+        code,
+        detail,
+      })),
+    ),
+    table(receipts.map(({ status, code, receivedAt }) => ({ receipt: status, code, received: receivedAt }))),
+    payload !== undefined && lines('Payload:', json(payload)),
+    result !== undefined && lines('Result:', json(result)),
+  );
+}

@@ -1,0 +1,23 @@
+import type { GroupSettings } from '../../adapters/settings.js';
+import { route } from '../route.js';
+import * as s from '../schemas.js';
+
+export const groupRoutes = [
+  route({
+    id: 'setGroup',
+    method: 'put',
+    path: '/v1/providers/{provider}/groups/{group}',
+    scope: 'admin',
+    summary: "Override one group's limit, concurrency or ordering",
+    body: s.input<GroupSettings>('GroupSettings', s.groupSettings),
+    handle: ({ gatun, params, body }) => gatun.setGroup(params.provider, params.group, body),
+  }),
+  route({
+    id: 'resetGroup',
+    method: 'delete',
+    path: '/v1/providers/{provider}/groups/{group}',
+    scope: 'admin',
+    summary: "Remove a group's override",
+    handle: ({ gatun, params }) => gatun.setGroup(params.provider, params.group, null),
+  }),
+];

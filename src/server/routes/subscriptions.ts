@@ -1,0 +1,151 @@
+import { z } from 'zod';
+import { found } from '../../basics/errors.js';
+import type { Page } from '../../basics/page.js';
+import { fields } from '../../basics/validate.js';
+import { type ImportFormat, readSubscribers } from '../../importing/read-subscribers.js';
+import type { Subscription, SubscriptionInput } from '../../topics/types.js';
+import { requireScope } from '../access.js';
+import { HttpError } from '../problems.js';
+import { route } from '../route.js';
+import * as s from '../schemas.js';
+
+const IMPORT_FORMATS = new Map<string, ImportFormat>([
+  ['text/csv', 'csv'],
+  ['application/jsonl', 'jsonl'],
+  ['application/x-ndjson', 'jsonl'],
+]);
+const IMPORT_TYPES = [...IMPORT_FORMATS.keys()];
+
+const subscriptionShape: s.ShapeOf<Omit<SubscriptionInput, 'secret' | 'optedIn'>> = {
+  provider: s.text,
+  to: s.text.optional(),
+  filter: z.record(s.text, z.unknown()).optional().describe("A filter policy in Amazon SNS's language."),
+  filterScope: z.enum(['attributes', 'payload']).optional(),
+  retry: s.retry.optional(),
+  limit: s.limit.optional(),
+  group: s.text.optional(),
+  data: s.anyJson,
+  options: s.anyJson,
+};
+
+const subscription = s.model<Subscription>('Subscription', {
+  id: s.text,
+  topic: s.text,
+  cohort: s.text,
+  createdAt: s.time,
+  ...subscriptionShape,
+});
+
+const removed = z.object({ removed: z.boolean() });
+
+/** `data` is personal, and `options` may hold a subscriber's credentials, so both count as payloads. */
+function concealSubscription(each: Subscription): Subscription {
+  return { ...each, data: undefined, options: undefined };
+}
+
+function concealSubscriptions(page: Page<Subscription>): Page<Subscription> {
+  return { ...page, items: page.items.map(concealSubscription) };
+}
+
+export const subscriptionRoutes = [
+  route({
+    id: 'subscribe',
+    method: 'post',
+    path: '/v1/topics/{topic}/subscriptions',
+    scope: 'send',
+    summary: 'Subscribe an address, or update its subscription',
+    body: s.input<SubscriptionInput>('NewSubscription', {
+      ...subscriptionShape,
+      secret: z.union([s.text, z.array(s.text)]).optional(),
+      optedIn: z
+        .boolean()
+        .optional()
+        .describe('The person asked for this, which lifts their opt-out. Needs the consent scope.'),
+    }),
+    reply: z.object({ id: s.text, optedOut: z.literal(true).optional() }),
+    handle({ gatun, caller, params, body }) {
+      if (body.optedIn) requireScope(caller, 'consent');
+      return gatun.subscribe(params.topic, body);
+    },
+  }),
+  route({
+    id: 'listTopicSubscriptions',
+    method: 'get',
+    path: '/v1/topics/{topic}/subscriptions',
+    scope: 'read',
+    summary: "List a topic's subscriptions",
+    query: fields(s.pageQuery),
+    reply: s.pageOf(subscription),
+    conceal: concealSubscriptions,
+    handle: ({ gatun, params, query }) => gatun.listSubscriptions({ ...query, topic: params.topic }),
+  }),
+  route({
+    id: 'deleteSubscription',
+    method: 'delete',
+    path: '/v1/topics/{topic}/subscriptions/{id}',
+    scope: 'send',
+    summary: 'Unsubscribe by id',
+    query: fields({ optOut: s.flag }),
+    reply: removed,
+    handle: ({ gatun, params, query }) => gatun.unsubscribe(params.topic, params.id, query),
+  }),
+  route({
+    id: 'unsubscribe',
+    method: 'post',
+    path: '/v1/topics/{topic}/unsubscribe',
+    scope: 'send',
+    summary: 'Unsubscribe by provider and address',
+    body: fields({
+      provider: s.text,
+      to: s.text.optional(),
+      optOut: z.boolean().optional().describe('No later import subscribes the address again.'),
+    }),
+    reply: removed,
+    handle: ({ gatun, params, body: { optOut, ...target } }) =>
+      gatun.unsubscribe(params.topic, target, { optOut }),
+  }),
+  route({
+    id: 'importSubscribers',
+    method: 'post',
+    path: '/v1/topics/{topic}/import',
+    scope: 'admin',
+    summary: 'Subscribe a CSV or JSON Lines file as one cohort, all or none',
+    query: fields({
+      provider: s.text,
+      cohort: s.text.optional(),
+      column: s.text.optional().describe('The column that holds the address. Default `to`.'),
+    }),
+    streams: IMPORT_TYPES,
+    reply: z.object({ cohort: s.text, added: s.count, existing: s.count }),
+    handle({ gatun, c, params, query: { column, ...options } }) {
+      const format = IMPORT_FORMATS.get(c.req.header('content-type')?.split(';')[0]?.toLowerCase() ?? '');
+      if (!format) {
+        throw new HttpError('unsupported_media_type', `Set Content-Type to ${IMPORT_TYPES.join(' or ')}.`);
+      }
+      const bytes = c.req.raw.body?.values({ preventCancel: true }) ?? [];
+      return gatun.importSubscribers(params.topic, options, readSubscribers(bytes, { format, column }));
+    },
+  }),
+  route({
+    id: 'listSubscriptions',
+    method: 'get',
+    path: '/v1/subscriptions',
+    scope: 'read',
+    summary: 'List subscriptions',
+    query: fields({ topic: s.text.optional(), ...s.pageQuery }),
+    reply: s.pageOf(subscription),
+    conceal: concealSubscriptions,
+    handle: ({ gatun, query }) => gatun.listSubscriptions(query),
+  }),
+  route({
+    id: 'getSubscription',
+    method: 'get',
+    path: '/v1/subscriptions/{id}',
+    scope: 'read',
+    summary: 'Get a subscription',
+    reply: subscription,
+    conceal: concealSubscription,
+    handle: async ({ gatun, params }) =>
+      found(await gatun.getSubscription(params.id), 'subscription', params.id),
+  }),
+];
