@@ -7,7 +7,7 @@ const GONE: Row = { verdict: 'gone', detail: 'The device token is no longer acti
 const WRONG_TOPIC: Row = { verdict: 'misconfigured', detail: 'APNs refused the bundle id.' };
 
 /** By the reply's `reason`. */
-export const APNS_REASONS: ReadonlyMap<string, Row> = new Map(
+const APNS_REASONS: ReadonlyMap<string, Row> = new Map(
   Object.entries<Row>({
     Unregistered: GONE,
     ExpiredToken: GONE,
@@ -32,7 +32,7 @@ export const APNS_REASONS: ReadonlyMap<string, Row> = new Map(
 );
 
 /** For every other reason. */
-export const APNS_STATUSES: StatusTable = {
+const APNS_STATUSES: StatusTable = {
   403: {
     verdict: 'misconfigured',
     detail: 'APNs refused the key. Check key, keyId, teamId and environment.',

@@ -6,7 +6,7 @@ import { retryAfter } from '../transport/rate-limit-headers.js';
 import { type Row, replyFrom, rowFor, SERVER_FAULT, type StatusTable } from '../transport/status-table.js';
 
 /** By the `errorCode` of the reply's `FcmError`. The wording of its message varies, and decides nothing. */
-export const FCM_ERRORS: ReadonlyMap<string, Row> = new Map(
+const FCM_ERRORS: ReadonlyMap<string, Row> = new Map(
   Object.entries<Row>({
     UNREGISTERED: { verdict: 'gone', detail: 'The token is no longer registered.' },
     SENDER_ID_MISMATCH: { verdict: 'suspect', detail: 'The token belongs to another Firebase project.' },
@@ -25,7 +25,7 @@ export const FCM_ERRORS: ReadonlyMap<string, Row> = new Map(
 );
 
 /** For a reply with no `FcmError`, which comes from Google's front end and says nothing of the token. */
-export const FCM_STATUSES: StatusTable = {
+const FCM_STATUSES: StatusTable = {
   401: { verdict: 'misconfigured', detail: 'Google refused the access token.' },
   403: {
     verdict: 'misconfigured',

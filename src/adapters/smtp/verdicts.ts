@@ -28,7 +28,7 @@ export const NO_SMTPUTF8: Row = {
 };
 
 /** The first rule that matches decides. */
-export const SMTP_RULES: readonly Rule[] = [
+const SMTP_RULES: readonly Rule[] = [
   {
     reply: /^454.*Daily message quota|^5\d\d[ -]5\.4\.5\b/i,
     verdict: 'throttled',

@@ -19,7 +19,7 @@ const INACTIVE: Row = { verdict: 'misconfigured', detail: 'The account is suspen
 const notAllowed = (detail: string): Row => ({ verdict: 'rejected', alert: true, detail });
 
 /** By Twilio's error code. */
-export const TWILIO_ERRORS: Readonly<Record<number, Row>> = {
+const TWILIO_ERRORS: Readonly<Record<number, Row>> = {
   20429: { verdict: 'throttled', detail: 'Too many requests are under way.' },
   21611: QUEUE_FULL,
   22005: QUEUE_FULL,
@@ -52,7 +52,7 @@ export const TWILIO_ERRORS: Readonly<Record<number, Row>> = {
 };
 
 /** For every other code. */
-export const TWILIO_STATUSES: StatusTable = {
+const TWILIO_STATUSES: StatusTable = {
   401: { verdict: 'misconfigured' },
   404: { verdict: 'misconfigured', detail: 'Twilio knows no such account or messaging service.' },
   429: { verdict: 'throttled' },

@@ -5,14 +5,12 @@ import { fields, validate } from '../../basics/validate.js';
 import type { Delivery, Provider, Reply } from '../adapter.js';
 import { splitOptions } from '../options.js';
 import type { ProviderSettings } from '../settings.js';
-import { failed } from '../transport/exchange.js';
 import { Http1Transport } from '../transport/http1.js';
-import { retryAfter } from '../transport/rate-limit-headers.js';
+import { endpointOf, postToEndpoint } from '../transport/post-to-endpoint.js';
 import { headerSchemas, headerValueSchema, normalHeaders } from '../transport/request-headers.js';
 import { caSchema, httpUrlSchema } from '../transport/schemas.js';
 import {
   NO_REDIRECTS,
-  replyFrom,
   rowFor,
   SERVER_FAULT,
   type StatusTable,
@@ -83,21 +81,17 @@ export function webhook<Payload = unknown>(
   const [settings, own] = splitOptions(optionsSchema, options);
   const transport = new Http1Transport({ publicOnly: !own.allowPrivate, ca: own.ca });
   const shared = { 'user-agent': 'gatun', ...own.headers };
+  const rowOf = (status: number) =>
+    (own.verdicts && rowFor(own.verdicts, status)) ?? rowFor(WEBHOOK_VERDICTS, status);
 
-  async function deliver(delivery: Delivery<Payload, WebhookMessageOptions>): Promise<Reply<undefined>> {
+  function deliver(delivery: Delivery<Payload, WebhookMessageOptions>): Reply<never> | Promise<Reply<never>> {
     const secrets = delivery.subscription?.secrets;
     const keys = secrets?.length ? secrets.map(signingKey) : (own.secret ?? []);
     if (!keys.every((key) => key !== undefined)) {
       return { verdict: 'misconfigured', detail: `The subscription's secret is not valid: ${SECRET_HELP}` };
     }
-    const { origin, pathname, search } = new URL(delivery.to?.trim() ?? '');
     const { headers, body } = signedContent(delivery, shared, keys);
-    const request = { origin, path: pathname + search, method: 'POST', headers, body };
-    const response = await transport.request(request, delivery, 0);
-    if (failed(response)) return response;
-    const { status } = response;
-    const row = (own.verdicts && rowFor(own.verdicts, status)) ?? rowFor(WEBHOOK_VERDICTS, status);
-    return replyFrom(row, status, status < 300 ? undefined : retryAfter(response.headers, delivery.now));
+    return postToEndpoint(transport, delivery, { url: endpointOf(delivery), headers, body }, rowOf);
   }
 
   return {

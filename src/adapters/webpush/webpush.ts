@@ -6,11 +6,10 @@ import type { Delivery, Provider, Reply } from '../adapter.js';
 import { rejectingInvalid, secondsLeft } from '../content.js';
 import { splitOptions } from '../options.js';
 import type { ProviderSettings } from '../settings.js';
-import { failed } from '../transport/exchange.js';
 import { Http1Transport } from '../transport/http1.js';
-import { retryAfter } from '../transport/rate-limit-headers.js';
+import { endpointOf, postToEndpoint } from '../transport/post-to-endpoint.js';
 import { caSchema, httpUrlSchema } from '../transport/schemas.js';
-import { replyFrom, rowFor } from '../transport/status-table.js';
+import { rowFor } from '../transport/status-table.js';
 import { plaintextOf, recipientKeys, type WebPushMessageOptions } from './content.js';
 import { isKeyPair, type Vapid, VapidHeaders, vapidFields } from './vapid.js';
 import { WEBPUSH_STATUSES } from './verdicts.js';
@@ -46,9 +45,9 @@ export function webpush<Payload = unknown>(
 
   async function deliver(delivery: Delivery<Payload, WebPushMessageOptions>): Promise<Reply<undefined>> {
     library ??= await import('web-push');
-    const { origin, pathname, search } = new URL(delivery.to?.trim() ?? '');
+    const url = endpointOf(delivery);
     const headers: Record<string, string> = {
-      authorization: vapid.for(origin, library),
+      authorization: vapid.for(url.origin, library),
       ttl: String(secondsLeft(delivery, LONGEST_TTL) ?? LONGEST_TTL),
       urgency: URGENCY[delivery.lane],
     };
@@ -61,15 +60,9 @@ export function webpush<Payload = unknown>(
       headers['content-encoding'] = 'aes128gcm';
       headers['content-type'] = 'application/octet-stream';
     }
-    const response = await transport.request(
-      { origin, path: pathname + search, method: 'POST', headers, body },
-      delivery,
-      0,
+    return postToEndpoint(transport, delivery, { url, headers, body }, (status) =>
+      rowFor(WEBPUSH_STATUSES, status),
     );
-    if (failed(response)) return response;
-    const { status } = response;
-    const wait = status < 300 ? undefined : retryAfter(response.headers, delivery.now);
-    return replyFrom(rowFor(WEBPUSH_STATUSES, status), status, wait);
   }
 
   return {
