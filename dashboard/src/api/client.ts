@@ -2,7 +2,7 @@
 const READ_TIMEOUT = 10_000;
 
 /** `status` is 0 when no reply came. */
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,

@@ -1,4 +1,4 @@
-import type { Lane, LaneStatus, ProviderStatus, WaitingFor } from '../api/types';
+import type { Hold, Lane, LaneStatus, ProviderStatus, WaitingFor } from '../api/types';
 import { PauseSwitch } from '../holds/pause';
 import { links } from '../shell/location';
 import { useNow } from '../shell/view';
@@ -89,11 +89,7 @@ function Condition({
   const waits = LANES.flatMap((lane) => lanes[lane].waitingFor?.reason ?? []);
   const holds = problems.flatMap(({ hold }) => (hold && (hold.scope.provider ?? name) === name ? hold : []));
 
-  if (
-    holds.some(({ kind, scope: { provider, ...rest } }) => kind === 'pause' && Object.keys(rest).length === 0)
-  ) {
-    return <Badge tone="warn">paused</Badge>;
-  }
+  if (holds.some(pausesWholeProviders)) return <Badge tone="warn">paused</Badge>;
   if (breaker) return <Badge tone="bad">down</Badge>;
   if (waits.includes('worker')) return <Badge tone="bad">no worker</Badge>;
   if (restingUntil) return <Badge tone="warn">throttled</Badge>;
@@ -104,6 +100,10 @@ function Condition({
   }
   if (rate > 0 || counts.sending > 0) return <Badge tone="good">sending</Badge>;
   return <Badge tone="plain">{counts.waiting > 0 ? 'waiting' : 'idle'}</Badge>;
+}
+
+function pausesWholeProviders({ kind, scope }: Hold): boolean {
+  return kind === 'pause' && Object.keys(scope).every((field) => field === 'provider');
 }
 
 function LaneLine({ lane, waiting, waitingFor }: LaneStatus & { lane: Lane }) {

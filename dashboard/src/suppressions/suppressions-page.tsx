@@ -1,12 +1,11 @@
 import { Ban, SearchX, Undo2 } from 'lucide-react';
 import { change, useRead } from '../api/queries';
 import type { Page, Suppression } from '../api/types';
-import { links } from '../shell/location';
 import { useProviderNames } from '../shell/view';
 import { Action } from '../ui/action';
 import { counted } from '../ui/format';
 import { type Filter, Filters, useFilters } from '../ui/forms';
-import { Badge, PageHeader } from '../ui/parts';
+import { AddressLink, Badge, PageHeader } from '../ui/parts';
 import { Empty } from '../ui/states';
 import { type Column, PagedTable, RefreshButton } from '../ui/table';
 import { Time } from '../ui/time';
@@ -20,9 +19,7 @@ const COLUMNS: Column<Suppression>[] = [
     kind: 'wide',
     cell: ({ provider, to, detail }) => (
       <>
-        <a className="clipped" title={to} href={links.messages({ provider, to })}>
-          {to}
-        </a>
+        <AddressLink provider={provider} to={to} />
         {detail && <small className="clipped">{detail}</small>}
       </>
     ),

@@ -2,24 +2,21 @@ import { X } from 'lucide-react';
 import { change, useRead } from '../api/queries';
 import type { CohortProgress, Publication } from '../api/types';
 import { path } from '../api/url';
+import { HoldsOn } from '../holds/holds-on';
 import { PauseSwitch } from '../holds/pause';
-import { ProblemCard } from '../overview/problem-card';
-import { holdProblem } from '../overview/problems';
 import { links } from '../shell/location';
-import { useView } from '../shell/view';
 import { Action } from '../ui/action';
 import { counted, formatCount } from '../ui/format';
 import { Badge, Facts, LaneTag, PageHeader, Panel } from '../ui/parts';
 import { Loaded } from '../ui/states';
-import { type Column, Table } from '../ui/table';
+import type { Column } from '../ui/table';
 import { None, Time } from '../ui/time';
+import { CohortTable } from './cohort-table';
 import { Progress, PublicationState } from './progress';
 
 const CANARY_TONES = { sampling: 'busy', passed: 'good', held: 'bad' } as const;
 
 const COHORT_COLUMNS: Column<CohortProgress>[] = [
-  { title: 'Cohort', kind: 'lead', cell: ({ cohort }) => cohort },
-  { title: 'Provider', cell: ({ provider }) => provider },
   {
     title: 'Canary',
     cell: ({ canary: { state, sent, failed } }) =>
@@ -39,7 +36,6 @@ const COHORT_COLUMNS: Column<CohortProgress>[] = [
 
 export function PublicationPage({ id }: { id: string }) {
   const query = useRead<Publication>(path`v1/publications/${id}`, undefined, { live: true });
-  const holds = useView().status.holds.filter(({ scope }) => scope.publication === id);
   const publication = query.data;
   return (
     <>
@@ -58,9 +54,7 @@ export function PublicationPage({ id }: { id: string }) {
           </>
         )}
       </PageHeader>
-      {holds.map((hold) => (
-        <ProblemCard key={hold.id} problem={holdProblem(hold)} />
-      ))}
+      <HoldsOn field="publication" value={id} />
       <Loaded query={query}>{(loaded) => <Details {...loaded} />}</Loaded>
     </>
   );
@@ -113,11 +107,7 @@ function Details(publication: Publication) {
       />
       <Panel title="Cohorts">
         {cohorts.length > 0 ? (
-          <Table
-            rows={cohorts}
-            columns={COHORT_COLUMNS}
-            keyOf={({ provider, cohort }) => `${provider} ${cohort}`}
-          />
+          <CohortTable rows={cohorts} columns={COHORT_COLUMNS} />
         ) : (
           <p className="card hint">The topic had no subscribers.</p>
         )}

@@ -1,21 +1,18 @@
 import { useRead } from '../api/queries';
 import type { Page, Publication, Subscription, TopicSummary } from '../api/types';
 import { path, withParams } from '../api/url';
+import { HoldsOn } from '../holds/holds-on';
 import { PauseSwitch } from '../holds/pause';
-import { ProblemCard } from '../overview/problem-card';
-import { holdProblem } from '../overview/problems';
-import { links, useLocation } from '../shell/location';
-import { useView } from '../shell/view';
+import { useLocation } from '../shell/location';
 import { counted, formatCount } from '../ui/format';
-import { PageHeader, Panel } from '../ui/parts';
+import { AddressLink, PageHeader, Panel } from '../ui/parts';
 import { Loaded } from '../ui/states';
 import { type Column, PagedTable, Table } from '../ui/table';
-import { None, Time } from '../ui/time';
+import { Time } from '../ui/time';
+import { CohortTable } from './cohort-table';
 import { NO_PUBLICATIONS, PUBLICATION_COLUMNS } from './publications-page';
 
 const COHORT_COLUMNS: Column<TopicSummary['cohorts'][number]>[] = [
-  { title: 'Cohort', kind: 'lead', cell: ({ cohort }) => cohort },
-  { title: 'Provider', cell: ({ provider }) => provider },
   { title: 'Subscribers', kind: 'number', cell: ({ size }) => formatCount(size) },
 ];
 
@@ -25,9 +22,7 @@ const SUBSCRIPTION_COLUMNS: Column<Subscription>[] = [
     kind: 'wide',
     cell: ({ provider, to, filter }) => (
       <>
-        <a className="clipped" title={to} href={links.messages({ provider, to })}>
-          {to ?? <None />}
-        </a>
+        <AddressLink provider={provider} to={to} />
         {filter && <small className="code">{JSON.stringify(filter)}</small>}
       </>
     ),
@@ -39,7 +34,6 @@ const SUBSCRIPTION_COLUMNS: Column<Subscription>[] = [
 
 export function TopicPage({ id: name }: { id: string }) {
   const topic = useRead<TopicSummary>(path`v1/topics/${name}`);
-  const holds = useView().status.holds.filter(({ scope }) => scope.topic === name);
   return (
     <>
       <PageHeader
@@ -49,20 +43,14 @@ export function TopicPage({ id: name }: { id: string }) {
       >
         {topic.data && <PauseSwitch scope={{ topic: name }} label="Pause topic" />}
       </PageHeader>
-      {holds.map((hold) => (
-        <ProblemCard key={hold.id} problem={holdProblem(hold)} />
-      ))}
+      <HoldsOn field="topic" value={name} />
       <Loaded query={topic}>
         {({ cohorts }) => (
           <>
             <LatestPublications topic={name} />
             {cohorts.length > 0 && (
               <Panel title="Cohorts">
-                <Table
-                  rows={cohorts}
-                  columns={COHORT_COLUMNS}
-                  keyOf={({ provider, cohort }) => `${provider} ${cohort}`}
-                />
+                <CohortTable rows={cohorts} columns={COHORT_COLUMNS} />
               </Panel>
             )}
             <Subscriptions topic={name} />

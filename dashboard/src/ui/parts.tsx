@@ -1,7 +1,8 @@
 import { ChevronLeft } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { Lane } from '../api/types';
-import { linkToId } from '../shell/location';
+import { links, linkToId } from '../shell/location';
+import { None } from './time';
 import type { Tone } from './vocabulary';
 
 interface PageHeaderProps {
@@ -62,6 +63,15 @@ export function IdLink({ id }: { id: string }) {
   return (
     <a className="code" href={linkToId(id)}>
       {id}
+    </a>
+  );
+}
+
+/** An address, which leads to the messages that were sent to it. */
+export function AddressLink({ provider, to }: { provider: string; to?: string }) {
+  return (
+    <a className="clipped" title={to} href={links.messages({ provider, to })}>
+      {to ?? <None />}
     </a>
   );
 }
