@@ -32,3 +32,11 @@ test('a file is imported whole or not at all, and a probe gates on its dead addr
   );
   expect(provider.arrivals).toHaveLength(100);
 });
+
+test('subscribe says that a person has opted out, until they opt in', async () => {
+  const { gatun } = project({ providers: { jobs: { type: 'queue' } } });
+  await gatun('opt-out --provider jobs --to ada');
+  const subscribe = 'subscribe news --provider jobs --to ada';
+  expect(await gatun(subscribe)).toContain('has opted out');
+  expect(await gatun(`${subscribe} --opted-in`)).toMatch(/^sub_\w+$/);
+});

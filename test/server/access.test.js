@@ -70,7 +70,7 @@ test('there is no app without a key, and no server beyond loopback with a short 
   }
   const keys = [{ name: 'ops', key: 'hunter2', scope: 'admin' }];
   await expect(
-    startServer(gatun, { keys, host: '0.0.0.0', port: 0 }).then((open) => open.close()),
+    startServer(gatun, { keys, host: '0.0.0.0', port: 0, logger: quietLogger }).then((open) => open.close()),
   ).rejects.toThrow('server.keys: "ops" is short enough to guess');
   const logger = { ...quietLogger, warn: vi.fn() };
   createApp(gatun, { keys, logger });

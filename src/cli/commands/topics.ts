@@ -3,7 +3,7 @@ import { found, invalid } from '../../basics/errors.js';
 import type { Subscription, TopicSummary } from '../../topics/types.js';
 import { ask, command, listCommand, own, pageView } from '../command.js';
 import { jsonOption, list } from '../options.js';
-import { counted, paragraphs, relative, table } from '../terminal.js';
+import { counted, lines, paragraphs, relative, table } from '../terminal.js';
 
 const listTopics = listCommand('list', 'list topics').action((options) =>
   ask(
@@ -93,11 +93,17 @@ export const subscribe = command('subscribe', 'subscribe an address, or update i
       .env('GATUN_SUBSCRIPTION_SECRET')
       .argParser(list),
   )
+  .option('--opted-in', 'the person asked for this, which lifts their opt-out')
   .action((topic, options) =>
     ask(
       options,
       (gatun) => gatun.subscribe(topic, own(options)),
-      ({ id }) => id,
+      ({ id, optedOut }) =>
+        lines(
+          id,
+          optedOut &&
+            'The person has opted out, and gets nothing. If they asked to come back, add --opted-in.',
+        ),
     ),
   );
 
