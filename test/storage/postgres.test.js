@@ -9,15 +9,23 @@ import { numbered, range, stage } from '../support/stage.js';
 import { postgres } from '../support/stores.js';
 import { begin, ownPool } from './support.js';
 
-/** A pool that awaits `afterReply` between each statement's reply and Gatun's seeing it. */
+/**
+ * A pool that awaits `afterReply` between each statement's reply and Gatun's seeing it. It pipelines, so that
+ * Gatun gives it statements one by one.
+ */
 function meddlingPool(afterReply) {
-  const pool = ownPool();
+  const pool = ownPool({ pipeline: true });
   pool.on('connect', (client) => {
     const query = client.query.bind(client);
-    client.query = async (statement) => {
-      const result = await query(statement);
-      await afterReply(statement.text ?? statement, client, result);
-      return result;
+    let last = Promise.resolve();
+    client.query = (statement) => {
+      const answered = last.then(async () => {
+        const result = await query(statement);
+        await afterReply(statement.text ?? statement, client, result);
+        return result;
+      });
+      last = answered.catch(() => {});
+      return answered;
     };
   });
   return pool;
@@ -37,12 +45,15 @@ async function expectToWork(place) {
 }
 
 describeWith('postgres', 'PostgreSQL', () => {
-  test.each([1, 10])("the user's own pool of %i works, whatever it parses, and is left open", async (max) => {
-    const pool = ownPool({ max, types: { getTypeParser: () => (text) => `parsed ${text}` } });
-    await expectToWork({ ...postgres.fresh(), database: pool });
-    expect(pool.idleCount).toBe(pool.totalCount);
-    expect((await pool.query('SHOW enable_seqscan')).rows).toEqual([{ enable_seqscan: 'parsed on' }]);
-  });
+  test.each([{ max: 1 }, { query_timeout: 30_000 }, { pipeline: true }])(
+    "the user's own pool with %o works, whatever it parses, and is left open",
+    async (options) => {
+      const pool = ownPool({ ...options, types: { getTypeParser: () => (text) => `parsed ${text}` } });
+      await expectToWork({ ...postgres.fresh(), database: pool });
+      expect(pool.idleCount).toBe(pool.totalCount);
+      expect((await pool.query('SHOW enable_seqscan')).rows).toEqual([{ enable_seqscan: 'parsed on' }]);
+    },
+  );
 
   test('a turn whose commit is not acknowledged neither loses nor repeats a message', async () => {
     let commits = 0;

@@ -158,7 +158,6 @@ async function transact<Output>(
 function createPool(connectionString: string): Pool {
   const pool = new pg.Pool({
     connectionString,
-    pipeline: true,
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
     allowExitOnIdle: true,

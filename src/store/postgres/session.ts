@@ -1,39 +1,44 @@
 import { createHash } from 'node:crypto';
-import type { Duplex } from 'node:stream';
-import type { Client, ClientBase, CustomTypesConfig, QueryArrayConfig, QueryArrayResult } from 'pg';
+import type { ClientBase } from 'pg';
 import { raw, render, Sql, sql, toObjects } from '../sql.js';
 import type { Db, Mode } from '../store.js';
+import { runTogether, type Statement, type Table } from './batch.js';
 import { PostgresBinder } from './binder.js';
 import type { IdBlocks } from './id-blocks.js';
 
-/** int8, int2, int4, float4, float8 and numeric. The user's own parsers on a shared pool do not apply. */
-const NUMERIC_TYPES = new Set([20, 21, 23, 700, 701, 1700]);
-const asText = (text: string) => text;
-const types = {
-  getTypeParser: (oid: number) => (NUMERIC_TYPES.has(oid) ? Number : asText),
-} as CustomTypesConfig;
-
 const SETTINGS = [
   // Queue tables swing between empty and huge faster than statistics follow, so plans must stay on indexes.
-  ...['seqscan', 'bitmapscan', 'hashjoin', 'mergejoin', 'material', 'memoize', 'sort'].map(
-    (method) => `enable_${method} = off`,
-  ),
-  'jit = off',
-  'plan_cache_mode = force_generic_plan',
+  ...['seqscan', 'bitmapscan', 'hashjoin', 'mergejoin', 'material', 'memoize', 'sort'].map((method) => [
+    `enable_${method}`,
+    'off',
+  ]),
+  ['jit', 'off'],
+  ['plan_cache_mode', 'force_generic_plan'],
   // Frees the locks of a worker that froze in the middle of a transaction.
-  "idle_in_transaction_session_timeout = '5s'",
+  ['idle_in_transaction_session_timeout', '5s'],
 ];
 
-/** For a connection that only Gatun uses. On any other, each transaction sets them for itself. */
-export const SESSION_SETTINGS = SETTINGS.map((setting) => `SET ${setting}`).join('; ');
-const LOCAL_SETTINGS = SETTINGS.map((setting) => `SET LOCAL ${setting}`).join('; ');
+/** The idle timeout does not run within a batch, so these free the locks of a worker that vanishes during one. */
+const SOCKET_SETTINGS = [
+  ['tcp_keepalives_idle', '5'],
+  ['tcp_keepalives_interval', '2'],
+  ['tcp_user_timeout', '10000'],
+];
 
-function beginning(mode: Mode, { exclusive }: Site): string {
-  const settings = exclusive ? '' : LOCAL_SETTINGS;
+function apply(settings: string[][], forTransaction: boolean): string {
+  return `SELECT ${settings.map(([name, value]) => `set_config('${name}', '${value}', ${forTransaction})`)}`;
+}
+
+/** For a connection that only Gatun uses. On any other, each transaction sets them for itself. */
+export const SESSION_SETTINGS = apply([...SETTINGS, ...SOCKET_SETTINGS], false);
+const LOCAL_SETTINGS = apply(SETTINGS, true);
+
+function beginning(mode: Mode, { exclusive }: Site): string[] {
+  const settings = exclusive ? [] : [LOCAL_SETTINGS];
   // Reads are planned for their values, since users' filters vary.
   return mode === 'read'
-    ? `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; ${settings}; SET LOCAL plan_cache_mode = auto`
-    : `BEGIN ISOLATION LEVEL READ COMMITTED; ${settings}`;
+    ? ['BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY', ...settings, 'SET LOCAL plan_cache_mode = auto']
+    : ['BEGIN ISOLATION LEVEL READ COMMITTED', ...settings];
 }
 
 /** What the sessions of one store share. */
@@ -77,6 +82,8 @@ export class PostgresSession implements Db {
   readonly #borrowed: boolean;
   #begun = false;
   #appends: Sql[] = [];
+  /** Statements that have yet to leave. Those given together leave together. */
+  #gathered: { statements: Statement[]; tables: Promise<Table[]> } | undefined;
   #last: Promise<unknown> = Promise.resolve();
   #failure: { error: unknown } | undefined;
 
@@ -90,9 +97,9 @@ export class PostgresSession implements Db {
   }
 
   async all<Row>(query: Sql): Promise<Row[]> {
-    const { fields, rows } = await this.#inTransaction(query);
+    const { columns, rows } = await this.#inTransaction(query);
     return toObjects(
-      fields.map(({ name }) => name),
+      columns.map(({ name }) => name),
       rows,
     );
   }
@@ -107,12 +114,15 @@ export class PostgresSession implements Db {
 
   write(query: Sql): void {
     if (this.#mode === 'append' && !this.#begun) this.#appends.push(query);
-    else void this.#inTransaction(query);
+    else {
+      this.#begin();
+      this.#gather(query);
+    }
   }
 
   reserveIds(count: number): Promise<number> {
     return this.#site.ids.take(count, async () => {
-      const { rows } = await this.#query(sql`SELECT nextval('gatun.message_ids')`);
+      const { rows } = await this.#read(sql`SELECT nextval('gatun.message_ids')`);
       return rows[0]?.[0] as number;
     });
   }
@@ -123,21 +133,21 @@ export class PostgresSession implements Db {
 
   async script(text: string): Promise<void> {
     this.#begin();
-    await this.#send(this.#site.qualify(text));
+    await this.#settled();
+    await this.#client.query(this.#site.qualify(text));
   }
 
   async commit(): Promise<void> {
     const notify =
       this.hints.size > 0 && sql`SELECT pg_notify(${`gatun_${this.#site.schema}`}, ${this.#news()})`;
     if (this.#begun) {
-      if (notify) void this.#query(notify);
-      void this.#send(this.#borrowed ? 'RELEASE SAVEPOINT gatun' : 'COMMIT');
+      if (notify) this.#gather(notify);
+      this.#gather(raw(this.#borrowed ? 'RELEASE SAVEPOINT gatun' : 'COMMIT'));
     } else if (this.#appends.length > 0) {
       const steps = this.#appends.map((_, index) => `${index === 0 ? 'WITH' : '),'} step${index} AS (`);
-      void this.#query(new Sql([...steps, ') ', ''], [...this.#appends, notify || raw('SELECT')]));
+      this.#gather(new Sql([...steps, ') ', ''], [...this.#appends, notify || raw('SELECT')]));
     }
-    await this.#last;
-    if (this.#failure) throw this.#failure.error;
+    await this.#settled();
   }
 
   /** Returns the first error of the transaction, of which later ones are only echoes. */
@@ -160,44 +170,48 @@ export class PostgresSession implements Db {
   #begin(): void {
     if (this.#begun) return;
     this.#begun = true;
-    void this.#send(this.#borrowed ? 'SAVEPOINT gatun' : beginning(this.#mode, this.#site));
-    for (const query of this.#appends.splice(0)) void this.#query(query);
+    for (const text of this.#borrowed ? ['SAVEPOINT gatun'] : beginning(this.#mode, this.#site))
+      this.#gather(raw(text));
+    for (const query of this.#appends.splice(0)) this.#gather(query);
   }
 
-  #inTransaction(query: Sql): Promise<QueryArrayResult> {
+  #inTransaction(query: Sql): Promise<Table> {
     this.#begin();
-    return this.#query(query);
+    return this.#read(query);
   }
 
-  #query(query: Sql): Promise<QueryArrayResult> {
+  #read(query: Sql): Promise<Table> {
+    const { statements, tables } = this.#gather(query);
+    const index = statements.length - 1;
+    return tables.then((all) => all[index] as Table);
+  }
+
+  #gather(query: Sql) {
     const binder = new PostgresBinder();
     const { text, name } = this.#site.statement(render(query, binder));
     const prepare = this.#site.direct && !this.#borrowed && this.#mode !== 'read';
-    return this.#send({
-      text,
-      name: prepare ? name : undefined,
-      values: binder.parameters,
-      rowMode: 'array',
-      types,
-    });
+    if (!this.#gathered) {
+      const statements: Statement[] = [];
+      this.#gathered = { statements, tables: this.#send(statements) };
+      this.#last = this.#gathered.tables.catch((error: unknown) => {
+        this.#failure ??= { error };
+      });
+    }
+    this.#gathered.statements.push({ text, name: prepare ? name : '', values: binder.parameters });
+    return this.#gathered;
   }
 
-  #send(query: string | QueryArrayConfig): Promise<QueryArrayResult> {
-    const run = () => this.#client.query(query as string) as Promise<QueryArrayResult>;
-    // A user's pool may not pipeline, and then takes one statement at a time.
-    const { pipeline, connection } = this.#client as Client;
-    if (pipeline) this.#cork(connection.stream);
-    const result = pipeline ? run() : this.#last.then(run);
-    this.#last = result.catch((error: unknown) => {
-      this.#failure ??= { error };
-    });
-    return result;
+  async #send(statements: readonly Statement[]): Promise<Table[]> {
+    await this.#last;
+    // By then the operation has given every statement that it can without an answer.
+    await new Promise((resolve) => process.nextTick(resolve));
+    this.#gathered = undefined;
+    if (this.#failure) throw this.#failure.error;
+    return runTogether(this.#client, statements);
   }
 
-  /** Statements that are given together leave in one packet. */
-  #cork(socket: Duplex): void {
-    if (socket.writableCorked) return;
-    socket.cork();
-    process.nextTick(() => socket.uncork());
+  async #settled(): Promise<void> {
+    await this.#last;
+    if (this.#failure) throw this.#failure.error;
   }
 }
