@@ -3,6 +3,8 @@ import type { Committed } from '../store.js';
 
 export interface ThreadData {
   path: string;
+  /** Marks this store's rings, so that it can ignore them. */
+  sender: string;
 }
 
 /** The thread answers requests in order, after one first answer that says whether it could open the file. */

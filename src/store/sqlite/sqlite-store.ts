@@ -1,8 +1,9 @@
+import { randomUUID } from 'node:crypto';
 import type { FSWatcher } from 'node:fs';
 import { resolve } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { GatunError, invalid } from '../../basics/errors.js';
-import { type Committed, EVERYTHING, type RunOptions, type Store, type StoreOperation } from '../store.js';
+import type { Committed, RunOptions, Store, StoreOperation } from '../store.js';
 import { watchBell } from './bell.js';
 import { type Answer, type Request, reviveError, type ThreadData } from './protocol.js';
 
@@ -18,6 +19,7 @@ const THREAD_MEMORY = { maxYoungGenerationSizeMb: 12 };
 export class SqliteStore<Context> implements Store<Context> {
   readonly dialect = 'sqlite';
   readonly #path: string;
+  readonly #sender = randomUUID();
   readonly #thread: Worker;
   readonly #waiters: Waiter[] = [];
   readonly #exited: Promise<void>;
@@ -35,7 +37,7 @@ export class SqliteStore<Context> implements Store<Context> {
     this.#path = path;
     // The host's flags, such as --input-type or a loader, are not meant for this thread.
     this.#thread = new Worker(entry, {
-      workerData: { path } satisfies ThreadData,
+      workerData: { path, sender: this.#sender } satisfies ThreadData,
       execArgv: [],
       resourceLimits: THREAD_MEMORY,
     });
@@ -77,7 +79,7 @@ export class SqliteStore<Context> implements Store<Context> {
 
   async listen(listener: (topic: string) => void): Promise<void> {
     try {
-      this.#watcher = watchBell(this.#path, () => listener(EVERYTHING));
+      this.#watcher = watchBell(this.#path, this.#sender, listener);
       this.#watcher.on('error', () => {
         this.#watcher = undefined;
       });

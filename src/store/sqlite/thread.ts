@@ -12,7 +12,7 @@ export async function serveSqlite<Context>(
   context: Context,
 ): Promise<void> {
   const port = must(parentPort);
-  const { path } = workerData as ThreadData;
+  const { path, sender } = workerData as ThreadData;
   const byName = new Map(operations.map((operation) => [operation.name, operation]));
   const answer = (message: Answer) => port.postMessage(message);
   const refuse = (error: unknown) => answer({ error: flattenError(explainSqliteError(error, path)) });
@@ -22,7 +22,7 @@ export async function serveSqlite<Context>(
   try {
     connection = new SqliteConnection(path);
     const migrated = await connection.transact('write', undefined, migrate);
-    bell = new Bell(path);
+    bell = new Bell(path, sender);
     answer(migrated);
   } catch (error) {
     return refuse(error);
@@ -39,8 +39,8 @@ export async function serveSqlite<Context>(
     try {
       const { mode, run } = must(byName.get(name));
       const committed = await connection.transact(mode, now, (db) => run(db, input as never, context));
+      bell.ring(committed.hints);
       answer(committed);
-      if (committed.hints.length > 0) bell.ring();
     } catch (error) {
       refuse(error);
     }
