@@ -41,10 +41,11 @@ function allowForOutage({ state, now }: Ledger): void {
 function welcome(ledger: Ledger, { identity }: Policy): void {
   const { state, db, provider, now } = ledger;
   if (state.health.outage?.kind === 'misconfigured') state.health.outage.probeAt = now;
-  if (state.identity !== identity && state.hasSuppressions) {
-    db.write(sql`DELETE FROM gatun.suppressions WHERE provider = ${provider} AND kind = 'suspect'`);
-  }
+  if (state.identity === identity) return;
   state.identity = identity;
+  state.health.lastSuccessAt = undefined;
+  if (state.hasSuppressions)
+    db.write(sql`DELETE FROM gatun.suppressions WHERE provider = ${provider} AND kind = 'suspect'`);
 }
 
 export function otherSeats({ state }: Ledger, own: string): Seat[] {
