@@ -5,7 +5,7 @@ import type { Ledger } from '../dispatch/ledger/ledger.js';
 import { parseState } from '../dispatch/ledger/provider-state.js';
 import { slice } from '../dispatch/ledger/span.js';
 import { operation, readTime } from '../dispatch/operation.js';
-import { catchUp } from '../dispatch/turn/catch-up.js';
+import { admit, BATCH, catchUp } from '../dispatch/turn/catch-up.js';
 import { fail } from '../dispatch/turn/fail.js';
 import { grantSlots } from '../dispatch/turn/grant.js';
 import { freeGroupSlots } from '../dispatch/turn/leases.js';
@@ -37,13 +37,14 @@ export const pull = operation(
   'queues.pull',
   'write',
   async (tx, request: PullRequest): Promise<PullReply> => {
-    const ledger = await openQueue(tx, request);
+    const ledger = await openQueue(tx, request, BATCH);
     const { policy, max, visibility } = request;
     const { state, now } = ledger;
     const wasDueAt = nextDue(state);
+    await admit(ledger, policy);
     noteGroupLimits(ledger);
     await returnLapsed(ledger, request);
-    const behind = await catchUp(ledger, policy);
+    await catchUp(ledger, policy);
 
     const ask = {
       policy,
@@ -62,7 +63,7 @@ export const pull = operation(
     if (left || nextDue(state) < wasDueAt) ledger.ring();
     await ledger.save();
     const skipped = grant !== undefined && messages.length < grant.order.length;
-    const dueAt = behind || skipped || ledger.hasMoreToDo ? now : Math.min(nextAt, nextDue(state));
+    const dueAt = skipped || ledger.hasMoreToDo ? now : Math.min(nextAt, nextDue(state));
     return { messages, dueIn: dueAt < NEVER ? dueAt - now : NEVER, bell: ledger.bell };
   },
 );

@@ -51,8 +51,8 @@ export function nextDue(state: ProviderState): number {
 }
 
 /** No worker has a seat on a queue, so the limits are those of the process that opens it. */
-export async function openQueue(tx: Tx, { provider, policy }: QueueTerms): Promise<Ledger> {
-  const ledger = await Ledger.open(tx, provider);
+export async function openQueue(tx: Tx, { provider, policy }: QueueTerms, maxArrivals = 0): Promise<Ledger> {
+  const ledger = await Ledger.open(tx, provider, maxArrivals);
   ledger.assumeLimits(policy.limits);
   return ledger;
 }

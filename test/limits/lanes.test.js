@@ -93,8 +93,14 @@ onEachStore((store) => {
       waitingFor: { reason: 'worker' },
     });
 
-    await worker({ lanes: ['urgent'] });
+    // It comes back between two slots, and is slower than the other worker to ask for the next.
+    const before = arrivals.length;
+    const returned = await worker({ lanes: ['urgent'] });
+    await returned.freeze();
+    await clock.advance(120);
+    returned.thaw();
     await clock.advance(700);
+    expect(arrivals[before].lane).toBe('urgent');
     expect(inLane(arrivals, 'urgent')).toHaveLength(5);
   });
 

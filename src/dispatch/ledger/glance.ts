@@ -2,20 +2,19 @@ import { monotonic } from '../../basics/clock.js';
 import { must } from '../../basics/errors.js';
 import { type Sql, sql } from '../../store/sql.js';
 import type { Tx } from '../operation.js';
+import type { Span } from './span.js';
 
-/** What a ledger learns as it opens. One statement here spares most turns two others. */
+/** What a ledger learns as it opens. It comes in the same round trip as the lock. */
 export interface Glance {
   now: number;
   /** When `now` was read, on this process's monotonic counter. */
   readAt: number;
-  hasArrivals: boolean;
   needsSupply: boolean;
+  /** The front of the inbox, for a turn. */
+  arrivals: Span[];
 }
 
-/** Conditions are about the provider `p.name`. */
-export const HAS_ARRIVALS = sql`EXISTS (SELECT 1 FROM gatun.spans WHERE provider = p.name AND stage = 'new')`;
-
-/** 1 if any of the conditions holds, and else 0. */
+/** 1 if any of the conditions holds, and else 0. They are about the provider `p.name`. */
 export function anyOf(conditions: readonly (Sql | undefined)[]): Sql {
   const any = conditions.reduce<Sql>(
     (rest, condition) => (condition ? sql`${rest} OR ${condition}` : rest),
@@ -24,10 +23,17 @@ export function anyOf(conditions: readonly (Sql | undefined)[]): Sql {
   return sql`CASE WHEN ${any} THEN 1 ELSE 0 END`;
 }
 
-export async function glance({ db, extensions }: Tx, provider: string): Promise<Glance> {
-  const [row] = await db.tuples<[number, number, number]>(sql`
-    SELECT ${db.time}, ${anyOf([HAS_ARRIVALS])}, ${anyOf(extensions.map(({ canSupply }) => canSupply))}
-    FROM (SELECT CAST(${provider} AS TEXT) AS name) AS p`);
-  const [now, hasArrivals, needsSupply] = must(row);
-  return { now, readAt: monotonic(), hasArrivals: hasArrivals === 1, needsSupply: needsSupply === 1 };
+export async function glance({ db, extensions }: Tx, provider: string, maxArrivals: number): Promise<Glance> {
+  // Rows leave the inbox by being changed. A cursor would pass over a transaction that commits late.
+  const inbox = sql`
+    SELECT * FROM gatun.spans WHERE provider = ${provider} AND stage = 'new'
+    ORDER BY lane, last_id LIMIT ${maxArrivals}`;
+  const [arrivals, [row]] = await Promise.all([
+    maxArrivals > 0 ? db.all<Span>(inbox) : [],
+    db.tuples<[number, number]>(sql`
+      SELECT ${db.time}, ${anyOf(extensions.map(({ canSupply }) => canSupply))}
+      FROM (SELECT CAST(${provider} AS TEXT) AS name) AS p`),
+  ]);
+  const [now, needsSupply] = must(row);
+  return { now, readAt: monotonic(), needsSupply: needsSupply === 1, arrivals };
 }

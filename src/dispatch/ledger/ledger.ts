@@ -1,3 +1,4 @@
+import { sum } from '../../basics/collections.js';
 import type { MessageState } from '../../messages/types.js';
 import { LANE_INDEXES, type LaneIndex } from '../../rules/lanes.js';
 import { Meter } from '../../rules/meter.js';
@@ -46,6 +47,8 @@ export class Ledger {
   #ringing = false;
   /** By key: the span to store, or null to delete it. */
   readonly #spans = new Map<number, Span | null>();
+  /** Admitted spans whose rows are still in the inbox. */
+  #admitted: Span[] = [];
   readonly #queuesToWake = new Map<string, QueueKey>();
   readonly #groupsToWake = new Set<string>();
   readonly #outcomes: Outcome[] = [];
@@ -53,16 +56,16 @@ export class Ledger {
   readonly #moves: Move[] = [];
 
   /** To lock several providers, open them in order of name. */
-  static async open(tx: Tx, provider: string): Promise<Ledger> {
+  static async open(tx: Tx, provider: string, maxArrivals = 0): Promise<Ledger> {
     const lock = sql`SELECT bell, state FROM gatun.providers WHERE name = ${provider} ${FOR_UPDATE}`;
     // The glance is a statement of its own, so that it is taken after any wait for the lock.
     const [row, seen] = await Promise.all([
       tx.db.one<{ bell: number; state: string | null }>(lock),
-      glance(tx, provider),
+      glance(tx, provider, maxArrivals),
     ]);
     if (row) return new Ledger(tx, provider, parseState(row.state), row.bell, seen);
     tx.db.write(sql`INSERT INTO gatun.providers (name, bell) VALUES (${provider}, 0) ON CONFLICT DO NOTHING`);
-    return Ledger.open(tx, provider);
+    return Ledger.open(tx, provider, maxArrivals);
   }
 
   private constructor(
@@ -98,6 +101,31 @@ export class Ledger {
     if (from) counts[from] -= span.count;
     if (to) counts[to] += span.count;
     if (span.owner) this.#moves.push({ span, from, to, ending });
+  }
+
+  /** Counts a span of the inbox, and moves it to its queue or to sleep. */
+  admit(span: Span): void {
+    const isDue = span.rank <= this.now;
+    span.stage = isDue ? 'ready' : 'asleep';
+    span.wakeAt = isDue ? null : span.rank;
+    this.move(span, undefined, 'waiting');
+    this.track(span);
+    this.#admitted.push(span);
+  }
+
+  /** All that waits in a lane, if it has only just been admitted and is not yet in any stored queue. */
+  newcomers(lane: LaneIndex): Span[] | undefined {
+    const spans = this.#admitted.filter(
+      (span) => span.lane === lane && span.stage === 'ready' && !this.#spans.has(span.lastId),
+    );
+    const areAll = sum(spans.map(({ count }) => count)) === this.state.counts[lane].waiting;
+    return areAll ? spans : undefined;
+  }
+
+  /** Keeps `newcomers` out of the stored queues. The caller must `cut` or `put` each of them. */
+  intercept(newcomers: readonly Span[]): void {
+    this.#admitted = this.#admitted.filter((span) => !newcomers.includes(span));
+    for (const span of newcomers) this.#queuesToWake.delete(queueKey(span));
   }
 
   /** Stores a span, and sees to it that a turn will come for it. */
@@ -177,12 +205,18 @@ export class Ledger {
     this.ring();
   }
 
-  /** Tells owners and writes what is buffered. Call it before reading spans or queues. */
-  async flush(): Promise<void> {
+  /** Owners may answer with changes of their own. */
+  async tellOwners(): Promise<void> {
     while (this.#moves.length > 0) {
       const moves = this.#moves.splice(0);
       for (const extension of this.tx.extensions) await extension.moved?.(this, moves);
     }
+  }
+
+  /** Tells owners and writes what is buffered. Call it before reading spans or queues. */
+  async flush(): Promise<void> {
+    if (this.#moves.length > 0) await this.tellOwners();
+    this.#writeAdmitted();
     this.#writeSpans();
     this.#writeWakes();
     if (this.#outcomes.length > 0) this.db.write(insertOutcomes(this.#outcomes.splice(0)));
@@ -196,6 +230,16 @@ export class Ledger {
     this.db.write(sql`
       UPDATE gatun.providers SET bell = ${this.bell}, state = ${JSON.stringify(this.state)}
       WHERE name = ${this.provider}`);
+  }
+
+  #writeAdmitted(): void {
+    const { db, now } = this;
+    const ids = this.#admitted.splice(0).map(({ lastId }) => lastId);
+    if (ids.length === 0) return;
+    db.write(sql`
+      UPDATE gatun.spans
+      SET stage = CASE WHEN rank > ${now} THEN 'asleep' ELSE 'ready' END, wake_at = CASE WHEN rank > ${now} THEN rank END
+      WHERE last_id ${among(ids)}`);
   }
 
   #writeSpans(): void {

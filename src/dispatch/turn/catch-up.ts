@@ -8,12 +8,11 @@ import { outageFor, withdrawOverdue } from './fallback.js';
 import { noteArrivals, probeGuards } from './guard.js';
 
 /** Spans handled by each step of one turn, which keeps the lock short under any backlog. */
-const BATCH = 1000;
+export const BATCH = 1000;
 
-/** Brings a provider's queues up to the present. Returns true if the inbox holds more than one turn takes. */
-export async function catchUp(ledger: Ledger, policy: Policy): Promise<boolean> {
+/** Brings a provider's queues up to the present. */
+export async function catchUp(ledger: Ledger, policy: Policy): Promise<void> {
   const { state, now } = ledger;
-  const behind = ledger.atOpening.hasArrivals && (await admit(ledger, policy));
   if (state.due.asleep <= now) await wake(ledger, 'asleep', BATCH);
   if (state.due.retry <= now) {
     refill(state.budget, 0, now);
@@ -27,36 +26,26 @@ export async function catchUp(ledger: Ledger, policy: Policy): Promise<boolean> 
   }
   if (state.due.leave <= now) await sweep(ledger, 'leave', (spans) => withdrawOverdue(ledger, spans, policy));
   if (state.due.probe <= now) await probeGuards(ledger);
-  return behind;
 }
 
 export function nextCatchUp({ state: { due, budget } }: Pick<Ledger, 'state'>): number {
   return Math.min(due.asleep, Math.max(due.retry, budgetAllowsAt(budget)), due.expiry, due.leave, due.probe);
 }
 
-/** Rows are taken by changing them, never by a cursor, which would pass over a transaction that commits late. */
-export async function admit(ledger: Ledger, policy: Pick<Policy, 'isolated'>): Promise<boolean> {
-  const { db, provider, now } = ledger;
-  const next = sql`
-    SELECT last_id FROM gatun.spans WHERE provider = ${provider} AND stage = 'new'
-    ORDER BY lane, last_id LIMIT ${BATCH}`;
-  await ledger.flush();
-  const admitted = await db.all<Span>(sql`
-    UPDATE gatun.spans
-    SET stage = CASE WHEN rank > ${now} THEN 'asleep' ELSE 'ready' END, wake_at = CASE WHEN rank > ${now} THEN rank END
-    WHERE last_id ${among(next)} RETURNING *`);
-
-  if (policy.isolated)
-    await ledger.groups.load(admitted.flatMap(({ leaveAt, grp }) => (leaveAt === null ? [] : grp)));
-  for (const span of admitted.sort((a, b) => a.lastId - b.lastId)) {
-    ledger.move(span, undefined, 'waiting');
+/** Takes in what the ledger saw in the inbox. It must come first, before anything else can change those rows. */
+export async function admit(ledger: Ledger, { isolated }: Pick<Policy, 'isolated'>): Promise<void> {
+  const { arrivals } = ledger.atOpening;
+  if (arrivals.length === 0) return;
+  if (isolated)
+    await ledger.groups.load(arrivals.flatMap(({ leaveAt, grp }) => (leaveAt === null ? [] : grp)));
+  for (const span of arrivals.sort((a, b) => a.lastId - b.lastId)) {
+    ledger.admit(span);
     // Its provider or group may be down already, in which case its fallback takes over at once.
-    if (span.leaveAt !== null && outageFor(ledger, span, policy.isolated))
-      ledger.put({ ...span, leaveAt: now });
-    else ledger.track(span);
+    if (span.leaveAt !== null && outageFor(ledger, span, isolated))
+      ledger.put({ ...span, leaveAt: ledger.now });
   }
-  if (admitted.length > 0) noteArrivals(ledger);
-  return admitted.length === BATCH;
+  noteArrivals(ledger);
+  ledger.hasMoreToDo ||= arrivals.length === BATCH;
 }
 
 async function wake(ledger: Ledger, stage: 'asleep' | 'retry', limit: number): Promise<number> {

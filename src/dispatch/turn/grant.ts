@@ -12,7 +12,7 @@ import { deleteQueues, type Place, placeOf, type QueueKey, upsertQueues } from '
 import { slice } from '../ledger/span.js';
 import { skipSuppressed } from '../ledger/suppression-rows.js';
 import { earliest } from './catch-up.js';
-import { type HeadSpan, type LoadedLane, type LoadedQueue, loadLane } from './load-queues.js';
+import { type HeadSpan, type LoadedLane, type LoadedQueue, loadLane, loadNewcomers } from './load-queues.js';
 import type { Ask, Grant, GrantedSlot, LeasedSpan } from './protocol.js';
 
 export interface Granted {
@@ -53,7 +53,7 @@ export async function grantSlots(
   if (ledger.atOpening.needsSupply) {
     for (const extension of ledger.tx.extensions) await extension.supply?.(ledger, demand, policy);
   }
-  await ledger.flush();
+  await ledger.tellOwners();
 
   // A caller with room claims its lanes even if no slot is free, or another worker could take every one first.
   for (const lane of LANE_INDEXES) if (room[lane] > 0) state.offeredAt[lane] = null;
@@ -67,12 +67,13 @@ export async function grantSlots(
   const attended = perLane((lane) => {
     return servedByOthers[lane] && now - (state.offeredAt[lane] ?? now) < PATIENCE;
   });
+  const wanted = perLane((lane) => waits(lane) && (room[lane] > 0 || attended[lane]));
+  const newcomers = await Promise.all(
+    perLane((lane) => (wanted[lane] ? loadNewcomers(ledger, lane) : NOTHING_LOADED)),
+  );
+  await ledger.flush();
   const lanes = await Promise.all(
-    perLane((lane) =>
-      waits(lane) && (room[lane] > 0 || attended[lane])
-        ? loadLane(ledger, lane, Math.max(1, demand[lane]), horizon)
-        : NOTHING_LOADED,
-    ),
+    perLane((lane) => newcomers[lane] ?? loadLane(ledger, lane, Math.max(1, demand[lane]), horizon)),
   );
   const { health, credit } = state;
   const queues =
@@ -175,9 +176,13 @@ function updatePlaces(ledger: Ledger, lanes: LoadedLane[], reserve: PerLane<numb
   const { db, provider, state, now } = ledger;
   const places: Place[] = [];
   const empty: QueueKey[] = [];
-  for (const { queues, held } of lanes) {
+  for (const { queues, held, unstored } of lanes) {
     for (const key of held) places.push(placeOf(key, null, 0));
     for (const queue of queues.toSorted(byTurnServed)) {
+      if (unstored) {
+        storeRest(ledger, queue);
+        continue;
+      }
       const allowsAt = queueAllowsAt(queue, reserve[queue.key.lane]);
       if (!frontOf(queue) && !queue.partial) empty.push(queue.key);
       else if (allowsAt > now || (queue.servedAs && queues.length > 1)) {
@@ -187,6 +192,11 @@ function updatePlaces(ledger: Ledger, lanes: LoadedLane[], reserve: PerLane<numb
   }
   if (places.length > 0) db.write(upsertQueues(provider, places));
   deleteQueues(db, provider, empty);
+}
+
+function storeRest(ledger: Ledger, queue: LoadedQueue): void {
+  for (const head of queue.heads) if (head.taken === 0 && !head.expired) ledger.put(head);
+  if (frontOf(queue)) ledger.wakeQueue(queue.key);
 }
 
 function byTurnServed(a: LoadedQueue, b: LoadedQueue): number {

@@ -21,11 +21,36 @@ export interface LoadedLane {
   held: QueueKey[];
   /** More queues are ready than were read. */
   partial: boolean;
+  /** Its messages come straight from the inbox, and its queues have no rows. */
+  unstored?: boolean;
 }
 
 const MAX_QUEUES = 1024;
 /** Some of those read may turn out to be empty, held or at their limit. */
 const SPARE_QUEUES = 16;
+
+/** Beyond this many spans, storing their queues is a small part of a turn. */
+const MAX_NEWCOMERS = 64;
+
+/** Lines up messages that arrive in an empty lane. Most are leased at once, and never need a stored queue. */
+export async function loadNewcomers(ledger: Ledger, lane: LaneIndex): Promise<LoadedLane | undefined> {
+  const spans = ledger.newcomers(lane);
+  if (!spans || spans.length > MAX_NEWCOMERS) return undefined;
+  const [held] = await Promise.all([
+    findHeld(ledger, spans),
+    ledger.groups.load(spans.map(({ grp }) => grp)),
+  ]);
+  if (held.size > 0) return undefined;
+  ledger.intercept(spans);
+  const heads = spans
+    .filter((span) => !failIfTooCostly(ledger, span))
+    .map((span): HeadSpan => Object.assign(span, { taken: 0 }));
+  const queues = [...groupBy(heads, queueKey).values()].map((own): LoadedQueue => {
+    const [key] = own.sort((a, b) => a.rank - b.rank);
+    return { key, heads: own, partial: false, gate: ledger.groups.get(key.grp), front: 0 };
+  });
+  return { queues, held: [], partial: false, unstored: true };
+}
 
 /** Reads the front of a lane: about enough for `demand` messages, however many wait and in however many groups. */
 export async function loadLane(
@@ -67,8 +92,7 @@ export async function loadLane(
 
   const setAside = await setAsideHeldPublications(ledger, spans);
   for (const span of spans) {
-    if (span.cost > 1 && !setAside.has(span.lastId) && failIfTooCostly(ledger, span))
-      setAside.add(span.lastId);
+    if (!setAside.has(span.lastId) && failIfTooCostly(ledger, span)) setAside.add(span.lastId);
   }
   const byQueue = groupBy(spans, queueKey);
   for (const key of open) {
@@ -81,7 +105,7 @@ export async function loadLane(
 
 /** A quota can be set or lowered after a message was accepted. No wait would let it through, so it fails. */
 function failIfTooCostly(ledger: Ledger, span: Span): boolean {
-  const quota = quotaBelow(span.cost, ledger.limits, ledger.groups.get(span.grp).rules);
+  const quota = span.cost > 1 && quotaBelow(span.cost, ledger.limits, ledger.groups.get(span.grp).rules);
   if (!quota) return false;
   const detail = `Its cost of ${span.cost} can never fit the limit of ${quota.text}.`;
   ledger.cut(span);

@@ -2,10 +2,10 @@ import { sum } from '../../basics/collections.js';
 import { NEVER } from '../../basics/time.js';
 import { LANE_INDEXES, perLane } from '../../rules/lanes.js';
 import { among, sql } from '../../store/sql.js';
-import { anyOf, HAS_ARRIVALS } from '../ledger/glance.js';
+import { anyOf } from '../ledger/glance.js';
 import { Ledger } from '../ledger/ledger.js';
 import { operation } from '../operation.js';
-import { catchUp, nextCatchUp } from './catch-up.js';
+import { admit, BATCH, catchUp, nextCatchUp } from './catch-up.js';
 import { type Granted, grantSlots } from './grant.js';
 import { saveLease } from './leases.js';
 import type { TurnReply, TurnRequest } from './protocol.js';
@@ -13,20 +13,18 @@ import { recordReport } from './report.js';
 import { leaveSeat, otherSeats, reclaimLeases, takeSeat } from './seats.js';
 
 /**
- * One provider's turn, the only transaction on the hot path: record outcomes, admit new messages, let the
+ * One provider's turn, the only transaction on the hot path: admit new messages, record outcomes, let the
  * rules grant slots, and lease that many messages to the caller.
  */
 export const takeTurn = operation(
   'dispatch.turn',
   'write',
   async (tx, request: TurnRequest): Promise<TurnReply> => {
-    const ledger = await Ledger.open(tx, request.provider);
+    const ledger = await Ledger.open(tx, request.provider, BATCH);
     const { state } = ledger;
     const { now, readAt } = ledger.atOpening;
     const standing = takeSeat(ledger, request);
     if (standing === 'evicted') {
-      const { bell, state } = ledger;
-      const { recalls } = state;
       return {
         now,
         readAt,
@@ -35,14 +33,15 @@ export const takeTurn = operation(
         wakeAt: now,
         dueAt: now,
         wantsRoom: false,
-        bell,
-        recalls,
+        bell: ledger.bell,
+        recalls: state.recalls,
       };
     }
 
+    await admit(ledger, request.policy);
     if (standing === 'seated') await recordReport(ledger, request);
     await reclaimLeases(ledger, request, standing);
-    const behind = await catchUp(ledger, request.policy);
+    await catchUp(ledger, request.policy);
 
     const others = otherSeats(ledger, request.seat);
     const served = perLane((lane) => others.some(({ lanes }) => lanes.includes(lane)));
@@ -55,7 +54,7 @@ export const takeTurn = operation(
     if (others.length > 0 && concernsOthers(ledger, request, granted)) ledger.ring();
     await ledger.save();
 
-    const catchUpAt = behind || ledger.hasMoreToDo ? now : nextCatchUp(ledger);
+    const catchUpAt = ledger.hasMoreToDo ? now : nextCatchUp(ledger);
     // Should another worker die, its messages move on as soon as its seat lapses.
     const othersSend = sum(state.counts.map(({ sending }) => sending)) > 0;
     const reapAt = othersSend ? Math.min(NEVER, ...others.map(({ until }) => until)) : NEVER;
@@ -90,6 +89,8 @@ function concernsOthers(ledger: Ledger, request: TurnRequest, granted: Granted):
     )
   );
 }
+
+const HAS_ARRIVALS = sql`EXISTS (SELECT 1 FROM gatun.spans WHERE provider = p.name AND stage = 'new')`;
 
 /** Which of these providers have news. It stands behind the hints, which may be lost or name no provider. */
 export const pollProviders = operation('dispatch.poll', 'read', ({ db, extensions }, providers: string[]) => {
