@@ -5,6 +5,7 @@ export const LANES = ['urgent', 'normal', 'bulk'] as const;
 export type Lane = (typeof LANES)[number];
 
 export const URGENT = 0;
+export const BULK = 2;
 export type LaneIndex = 0 | 1 | 2;
 export const LANE_INDEXES: readonly LaneIndex[] = [0, 1, 2];
 

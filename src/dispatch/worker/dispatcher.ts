@@ -7,6 +7,7 @@ import type { Core } from '../core.js';
 import { Repeat } from '../repeat.js';
 import { pollProviders } from '../turn/take-turn.js';
 import type { Personalise } from './caller.js';
+import { HostTraffic } from './host-traffic.js';
 import { ProviderLoop } from './provider-loop.js';
 
 const OPEN_TIMEOUT = 5 * SECOND;
@@ -16,6 +17,7 @@ export class Dispatcher {
   readonly #core: Core;
   readonly #providers: readonly ResolvedProvider[];
   readonly #loops = new Map<string, ProviderLoop>();
+  readonly #host = new HostTraffic();
   readonly #poll: Repeat;
   readonly #cleanUps: Cancel[] = [];
   #stopping = false;
@@ -34,7 +36,10 @@ export class Dispatcher {
       for (const check of this.#idleWaiters.keys()) check();
     };
     for (const provider of providers) {
-      this.#loops.set(provider.name, new ProviderLoop({ core, provider, lanes, personalise, onIdle }));
+      this.#loops.set(
+        provider.name,
+        new ProviderLoop({ core, provider, lanes, personalise, host: this.#host, onIdle }),
+      );
     }
     this.#poll = new Repeat(core, 'Polling', async () => {
       for (const [name, bell, pending] of await core.run(pollProviders, [...this.#loops.keys()])) {
@@ -69,6 +74,8 @@ export class Dispatcher {
         for (const [name, loop] of this.#loops) if ((scope.provider ?? name) === name) loop.halt();
       }),
     );
+    // The host's requests come in real time, and must not change what happens in virtual time.
+    if (!core.clock.simulation) this.#cleanUps.push(this.#host.watch());
     await Promise.all([...this.#loops.values()].map((loop) => loop.nudge()));
     this.#poll.now();
   }

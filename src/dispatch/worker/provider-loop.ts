@@ -9,6 +9,7 @@ import { SEAT_TERM } from '../turn/seats.js';
 import { takeTurn } from '../turn/take-turn.js';
 import type { Personalise } from './caller.js';
 import { DatabaseTime } from './database-time.js';
+import type { HostTraffic } from './host-traffic.js';
 import { Pace } from './pace.js';
 import { Reporter } from './reporter.js';
 import { Starter } from './starter.js';
@@ -18,6 +19,7 @@ export interface LoopOptions {
   provider: ResolvedProvider;
   lanes: LaneIndex[];
   personalise: Personalise;
+  host: HostTraffic;
   /** Called whenever the loop comes to rest. */
   onIdle(): void;
 }
@@ -60,14 +62,17 @@ export class ProviderLoop {
     this.#time = new DatabaseTime(core.clock);
     this.#pace = new Pace(provider);
     const onChange = () => this.#schedule();
-    this.#starter = new Starter({
-      core,
-      provider,
-      personalise,
-      time: this.#time,
-      reporter: this.#reporter,
-      onChange,
-    });
+    this.#starter = new Starter(
+      {
+        core,
+        provider,
+        personalise,
+        time: this.#time,
+        reporter: this.#reporter,
+        onChange,
+      },
+      options.host,
+    );
   }
 
   get isIdle(): boolean {

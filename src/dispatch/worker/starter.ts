@@ -3,6 +3,7 @@ import { type Cancel, soon } from '../../basics/clock.js';
 import { must } from '../../basics/errors.js';
 import { NEVER } from '../../basics/time.js';
 import {
+  BULK,
   LANE_INDEXES,
   type PerLane,
   perLane,
@@ -14,11 +15,17 @@ import { firstId } from '../ledger/span.js';
 import type { Grant } from '../turn/protocol.js';
 import { type Leased, toBatch } from './call.js';
 import { Caller, type CallerOptions } from './caller.js';
+import type { HostTraffic } from './host-traffic.js';
 import { voidAt } from './void-slots.js';
 import { staleAt, WaitingRoom } from './waiting-room.js';
 
 /** How long each lane may keep the event loop before the host gets it back. A busy host thus slows bulk most. */
 const TIME_SLICE: PerLane<number> = [10, 1, 0.4];
+/**
+ * While the host serves requests, bulk that no limit paces rests after this many starts. Time slices alone
+ * would keep a core busy, and bring replies by the hundred.
+ */
+const BULK_BURST = { starts: 10, rest: 1 };
 /** After this many failures in a row, nothing more starts until a turn has judged them. */
 const FAILURE_STREAK = 20;
 
@@ -30,18 +37,22 @@ export class Starter {
   /** Calls that have ended since this was last reset. */
   ended = 0;
   readonly #options: CallerOptions;
+  readonly #host: HostTraffic;
   readonly #waiting: WaitingRoom;
   readonly #credit: PerLane<number> = [0, 0, 0];
   readonly #startable: PerLane<number> = [0, 0, 0];
   /** Groups whose messages were given back during the turn under way, or `true` for all. */
   #givenBack: Set<string> | true = new Set();
   #streak = 0;
+  #burst = 0;
+  #bulkRestsUntil = 0;
   #latestFrom = 0;
   #pumpQueued = false;
   #cancelTimer: Cancel | undefined;
 
   /** `options.onChange` is called after each round of starts. */
-  constructor(options: CallerOptions) {
+  constructor(options: CallerOptions, host: HostTraffic) {
+    this.#host = host;
     this.#options = options;
     const { isolated, limits } = options.provider.policy;
     this.#waiting = new WaitingRoom(isolated && limits.perGroup.concurrency === undefined);
@@ -65,6 +76,8 @@ export class Starter {
   accept({ spans, contents, order, slots }: Grant, turn: number, from: number, startBy: number): void {
     const { reporter } = this.#options;
     this.#latestFrom = Math.max(this.#latestFrom, from);
+    // The database's clock may have stepped back.
+    this.#bulkRestsUntil = Math.min(this.#bulkRestsUntil, from + BULK_BURST.rest);
     let total = 0;
     const cursors = spans.map((span) => {
       total += span.count;
@@ -125,6 +138,10 @@ export class Starter {
       settleShares(this.#credit, this.#startable, provider.policy.shares, lane);
       const leased = must(this.#waiting.peek(lane));
       this.#waiting.take(lane);
+      if (isUnpacedBulk(leased) && ++this.#burst >= BULK_BURST.starts) {
+        this.#burst = 0;
+        if (this.#host.isServing) this.#bulkRestsUntil = now + BULK_BURST.rest;
+      }
       if (!caller.start(leased, now)) this.#release(leased);
     }
 
@@ -151,7 +168,7 @@ export class Starter {
       }
       const startable =
         next !== undefined &&
-        (next.slot?.[0] ?? 0) <= now &&
+        this.#startsAt(next) <= now &&
         elapsed < TIME_SLICE[lane] &&
         roomInLane(callsPerWorker, policy.reserve, this.caller.busy, lane) > 0;
       this.#startable[lane] = startable ? 1 : 0;
@@ -160,11 +177,16 @@ export class Starter {
     return any;
   }
 
+  #startsAt(leased: Leased): number {
+    return isUnpacedBulk(leased) ? this.#bulkRestsUntil : (leased.slot?.[0] ?? 0);
+  }
+
   #nextChange(now: number): number {
     const times = LANE_INDEXES.map((lane) => {
       const next = this.#waiting.peek(lane);
-      const slotAt = next?.slot?.[0] ?? 0;
-      return !next ? NEVER : slotAt > now ? slotAt : Math.min(staleAt(next), voidAt(next)) + 1;
+      if (!next) return NEVER;
+      const startsAt = this.#startsAt(next);
+      return startsAt > now ? startsAt : Math.min(staleAt(next), voidAt(next)) + 1;
     });
     return Math.min(...times, ...this.#waiting.firstAside().map((first) => staleAt(first) + 1));
   }
@@ -204,4 +226,8 @@ export class Starter {
       this.halt();
     }
   }
+}
+
+function isUnpacedBulk({ slot, batch }: Leased): boolean {
+  return slot === undefined && batch.span.lane === BULK;
 }
