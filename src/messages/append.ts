@@ -4,7 +4,8 @@ import { operation } from '../dispatch/operation.js';
 import { forEach, insert, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { claimKeys } from './idempotency.js';
-import type { Appended, Parcel } from './parcels.js';
+import { type Appended, Packing, type Parcel } from './parcels.js';
+import type { Prepared } from './prepare.js';
 
 const MESSAGE_TYPES = {
   id: 'int',
@@ -83,6 +84,13 @@ export async function appendParcels(db: Db, parcels: readonly Parcel[]): Promise
     db.write(insertArrivals(db, arrivals));
   }
   return { firstIds, claimed };
+}
+
+/** As `appendParcels`, for messages that an operation has made. Returns their ids. */
+export async function appendMessages(db: Db, messages: readonly Prepared[]): Promise<string[]> {
+  if (messages.length === 0) return [];
+  const packing = new Packing(messages);
+  return packing.ids(await appendParcels(db, packing.parcels));
 }
 
 function envelopeOf({ provider, lane, salt, grp, owner, cost, sendAt, ttl }: Parcel): string {
