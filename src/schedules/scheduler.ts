@@ -56,19 +56,21 @@ export class Scheduler {
     const { now, rows } = await core.run(readSchedules, undefined);
     const own = rows.filter(
       ({ name, definition }) =>
-        name in this.#definitions && this.#lanes.includes(JSON.parse(definition).lane),
+        Object.hasOwn(this.#definitions, name) && this.#lanes.includes(JSON.parse(definition).lane),
     );
-    const due = own.filter(({ nextAt }) => nextAt <= now);
-    const failures = (await Promise.allSettled(due.map((row) => this.#fire(row)))).filter(
-      (each) => each.status === 'rejected',
-    );
-    if (failures[0] && failures.length === due.length) throw failures[0].reason;
-    if (due.length > 0) return 0;
-
-    const wait = Math.min(NEVER, ...own.map(({ nextAt }) => nextAt)) - now;
+    const nextAt = Math.min(NEVER, ...own.map((row) => row.nextAt));
+    // This comes before the firing, so that one which fails is still known to be due.
+    this.#dueAt = nextAt < NEVER ? core.clock.now() + nextAt - now : Number.POSITIVE_INFINITY;
     this.#cancelTimer?.();
-    this.#dueAt = wait + now < NEVER ? core.clock.now() + wait : Number.POSITIVE_INFINITY;
-    if (wait + now < NEVER) this.#cancelTimer = core.clock.after(wait, this.#check.now);
+
+    if (nextAt <= now) {
+      const due = own.filter((row) => row.nextAt <= now);
+      const results = await Promise.allSettled(due.map((row) => this.#fire(row)));
+      // If any fired, the next look follows at once, and finds those that failed alone.
+      if (results.every((result) => result.status === 'rejected')) throw results[0]?.reason;
+      return 0;
+    }
+    if (nextAt < NEVER) this.#cancelTimer = core.clock.after(nextAt - now, this.#check.now);
     return RECHECK;
   }
 
