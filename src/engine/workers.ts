@@ -39,6 +39,13 @@ export interface WorkerParts {
   queues: Pick<QueuesFeature, 'tend' | 'dueIn'>;
 }
 
+interface Launched {
+  worker: Worker;
+  dispatcher: Dispatcher;
+  scheduler: Scheduler;
+  isStopping(): boolean;
+}
+
 /** The workers of one instance. */
 export class Workers {
   readonly #core: Core;
@@ -58,31 +65,14 @@ export class Workers {
   readonly once: Gatun['workOnce'] = async (options = {}) => {
     const { maxDuration, timeout, ...served } = validate(onceSchema, options);
     const { clock } = this.#core;
-    const { queues } = this.#parts;
     const endAt = clock.now() + maxDuration;
-    const { worker, dispatcher, scheduler, isStopping } = await this.#launch(served);
-    /** Waits until nothing more falls due in time, and says when more does. Unless that comes, it is at once. */
-    async function rest(): Promise<number> {
-      let until = endAt;
-      await dispatcher.whenIdle(endAt - clock.now(), () => {
-        const dueAt = clock.now() + Math.min(dispatcher.dueIn, scheduler.dueIn);
-        until = Math.max(dueAt, endAt);
-        return dueAt >= endAt;
-      });
-      return until;
-    }
-    let nextDueAt = await rest();
+    const launched = await this.#launch(served);
     try {
-      if (clock.now() < endAt && !isStopping()) {
-        // The work may have filled a queue, and a queue's fallback may bring more work.
-        while ((await queues.tend(served.providers)) && clock.now() < endAt);
-        const queuesDueAt = (await queues.dueIn(served.providers)) + clock.now();
-        nextDueAt = Math.min(queuesDueAt, await rest());
-      }
+      const nextDueAt = await this.#workUntil(endAt, launched, served.providers);
+      return { nextDueAt: Number.isFinite(nextDueAt) ? new Date(Math.ceil(nextDueAt)) : null };
     } finally {
-      await worker.stop({ timeout });
+      await launched.worker.stop({ timeout });
     }
-    return { nextDueAt: Number.isFinite(nextDueAt) ? new Date(Math.ceil(nextDueAt)) : null };
   };
 
   async stopAll(timeout: number): Promise<void> {
@@ -91,7 +81,35 @@ export class Workers {
       await Promise.all([...this.#running].map((worker) => worker.stop({ timeout })));
   }
 
-  async #launch({ lanes, providers: names }: z.output<typeof workerSchema>) {
+  /** Waits until nothing more falls due before `endAt`, and returns when something does. */
+  async #workUntil(
+    endAt: number,
+    { dispatcher, scheduler, isStopping }: Launched,
+    names: string[] | undefined,
+  ): Promise<number> {
+    const { clock } = this.#core;
+    const { queues } = this.#parts;
+    const mayGoOn = () => clock.now() < endAt && !isStopping();
+    // Unless everything comes to rest in time, more is due at once.
+    let nextDueAt = endAt;
+    const rest = () =>
+      dispatcher.whenIdle(endAt - clock.now(), () => {
+        const dueAt = clock.now() + Math.min(dispatcher.dueIn, scheduler.dueIn);
+        nextDueAt = Math.max(dueAt, endAt);
+        return dueAt >= endAt;
+      });
+
+    await rest();
+    // The work may have filled a queue, and a queue's fallback may bring more work.
+    while (mayGoOn() && (await queues.tend(names)));
+    if (!mayGoOn()) return nextDueAt;
+    const queuesDueAt = (await queues.dueIn(names)) + clock.now();
+    nextDueAt = endAt;
+    if (mayGoOn()) await rest();
+    return Math.min(nextDueAt, queuesDueAt);
+  }
+
+  async #launch({ lanes, providers: names }: z.output<typeof workerSchema>): Promise<Launched> {
     const core = this.#core;
     const { retention, personalise, queues } = this.#parts;
     core.assertOpen();

@@ -1,7 +1,6 @@
 import { must } from '../basics/errors.js';
 import type { Tx } from '../dispatch/operation.js';
-import { appendParcels } from '../messages/append.js';
-import { Packing } from '../messages/parcels.js';
+import { appendMessages } from '../messages/append.js';
 import type { Prepared } from '../messages/prepare.js';
 import { type PreparedPublication, storePublications } from '../topics/publish.js';
 import { ensureTopic } from '../topics/topics.js';
@@ -13,10 +12,7 @@ export type Action = { send: Prepared } | { publish: PreparedPublication } | { r
 
 /** Returns the id of what it made. */
 export async function carryOut(tx: Tx, action: Action): Promise<string> {
-  if ('send' in action) {
-    const packing = new Packing([action.send]);
-    return must(packing.ids(await appendParcels(tx.db, packing.parcels))[0]);
-  }
+  if ('send' in action) return must((await appendMessages(tx.db, [action.send]))[0]);
   if ('run' in action) return must((await storeRuns(tx, [action.run]))[0]);
   await ensureTopic(tx, action.publish.topic);
   return must((await storePublications(tx, [action.publish]))[0]);

@@ -2,6 +2,7 @@ import { GatunError, must } from '../basics/errors.js';
 import { parseId } from '../basics/ids.js';
 import type { Tx } from '../dispatch/operation.js';
 import { DIRECT, joinTags } from '../dispatch/tags.js';
+import { appendMessages } from '../messages/append.js';
 import type { Prepared } from '../messages/prepare.js';
 import { type PreparedPublication, storePublications } from '../topics/publish.js';
 import { ownerOf } from './calls.js';
@@ -9,7 +10,7 @@ import { encodeOwnFailure } from './failures.js';
 import type { StepResult } from './results.js';
 import { publicId, type RunTerms, type StoredStep } from './rows.js';
 import { type PreparedRun, storeRuns } from './start.js';
-import { alarm, storeMessages, tagsOf } from './wake.js';
+import { alarm, tagsOf } from './wake.js';
 
 /** What a step sets going. It is stored in the transaction that records the step, so it happens once. */
 export type Effect =
@@ -61,7 +62,7 @@ export async function storeEffects(tx: Tx, begun: readonly Begun[], now: number)
     } else publications.add({ ...effect.publication, source: tagsOf(run) }, made);
   }
 
-  await messages.store((items) => storeMessages(tx.db, items));
+  await messages.store((items) => appendMessages(tx.db, items));
   await children.store((items) => storeRuns(tx, items));
   await publications.store((items) => storePublications(tx, items));
   return results;

@@ -1,36 +1,16 @@
-import type { Cutoffs, Extension } from '../dispatch/extension.js';
-import type { Tx } from '../dispatch/operation.js';
-import { among, raw, SKIP_LOCKED, sql } from '../store/sql.js';
+import type { Extension } from '../dispatch/extension.js';
+import { sql } from '../store/sql.js';
 import { completeCallback } from './callbacks.js';
 import { hearOfCalls } from './calls.js';
 import { cancelRun } from './cancel.js';
 import { claimRuns } from './claim.js';
+import { prune } from './prune.js';
 import { getRun, listRuns, readEnds } from './read.js';
 import { recordProgress } from './record.js';
 import { adoptWorkflow, declareWorkflows } from './register.js';
 import { retryRun } from './retry.js';
 import { startRuns } from './start.js';
 import { wakeRun } from './wake.js';
-
-/** Fewer than for other rows, because each run takes its steps with it. */
-const PRUNE_BATCH = 50;
-
-async function prune({ db }: Tx, { finished, failed }: Cutoffs): Promise<boolean> {
-  const batches = await Promise.all(
-    Object.entries({ completed: finished, cancelled: finished, failed }).map(([state, cutoff]) =>
-      db.tuples<[number]>(sql`
-        SELECT id FROM gatun.runs WHERE state = ${state} AND finished_at <= ${cutoff}
-        ORDER BY finished_at LIMIT ${PRUNE_BATCH} ${SKIP_LOCKED}`),
-    ),
-  );
-  const ids = batches.flat(2);
-  if (ids.length === 0) return false;
-  for (const table of ['run_inputs', 'run_steps', 'run_results']) {
-    db.write(sql`DELETE FROM ${raw(`gatun.${table}`)} WHERE run_id ${among(ids)}`);
-  }
-  db.write(sql`DELETE FROM gatun.runs WHERE id ${among(ids)}`);
-  return ids.length >= PRUNE_BATCH;
-}
 
 export const workflowsExtension: Extension = {
   operations: [

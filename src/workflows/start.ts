@@ -1,13 +1,13 @@
-import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { newSalt } from '../basics/ids.js';
 import { operation, readTime, type Tx } from '../dispatch/operation.js';
+import { appendMessages } from '../messages/append.js';
 import { type Claim, claimKeys } from '../messages/idempotency.js';
 import type { LaneIndex } from '../rules/lanes.js';
 import { forEach, insert, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { publicId, type RunTerms } from './rows.js';
-import { alarm, setAlarms, storeMessages } from './wake.js';
+import { alarm, setAlarms } from './wake.js';
 
 /** A run that has been checked and serialised, and needs only an id. */
 export interface PreparedRun {
@@ -58,13 +58,10 @@ export async function storeRuns(tx: Tx, prepared: readonly PreparedRun[]): Promi
     const inputs = stored.map(({ id, input }) => ({ runId: id, input }));
     db.write(insert('run_inputs', inputs, { runId: 'int', input: 'text' }));
   }
-  const { due = [], later = [] } = Object.fromEntries(
-    groupBy(stored, ({ dueAt }) => (dueAt > now ? 'later' : 'due')),
-  );
-  await storeMessages(
-    db,
-    due.map((run) => alarm(run, run.dueAt)),
-  );
+  // An alarm that is due goes at once, so only one for later is worth a write to remember it.
+  const later = stored.filter(({ dueAt }) => dueAt > now);
+  const alarms = stored.flatMap((run) => (run.dueAt > now ? [] : alarm(run, run.dueAt)));
+  await appendMessages(db, alarms);
   await setAlarms(db, later, ({ dueAt }) => dueAt);
   return runs.map((run) => replaced.get(idOf(run)) ?? idOf(run));
 }

@@ -2,8 +2,7 @@ import { must } from '../basics/errors.js';
 import { parseId } from '../basics/ids.js';
 import { operation, readTime } from '../dispatch/operation.js';
 import { joinTags, tag } from '../dispatch/tags.js';
-import { appendParcels } from '../messages/append.js';
-import { Packing } from '../messages/parcels.js';
+import { appendMessages } from '../messages/append.js';
 import type { Prepared } from '../messages/prepare.js';
 import { update } from '../store/sql.js';
 import type { Db } from '../store/store.js';
@@ -48,7 +47,7 @@ export async function setAlarms<Run extends RunTerms>(
   timeOf: (run: Run) => number,
 ): Promise<void> {
   if (runs.length === 0) return;
-  const ids = await storeMessages(
+  const ids = await appendMessages(
     db,
     runs.map((run) => alarm(run, timeOf(run))),
   );
@@ -62,16 +61,10 @@ export async function setAlarms<Run extends RunTerms>(
 
 /** Wakes runs now, each ahead of those that are younger. */
 export async function wakeRuns(db: Db, runs: readonly RunTerms[], now: number): Promise<void> {
-  await storeMessages(
+  await appendMessages(
     db,
     runs.map((run) => ({ ...alarm(run, now), rank: Math.min(run.rank, now) })),
   );
-}
-
-export async function storeMessages(db: Db, messages: readonly Prepared[]): Promise<string[]> {
-  if (messages.length === 0) return [];
-  const packing = new Packing(messages);
-  return packing.ids(await appendParcels(db, packing.parcels));
 }
 
 export const wakeRun = operation('workflows.wake', 'write', async (tx, run: RunTerms) =>

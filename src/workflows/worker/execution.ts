@@ -1,4 +1,3 @@
-import { hash } from 'node:crypto';
 import { type Clock, sleep, systemClock } from '../../basics/clock.js';
 import { GatunError, must } from '../../basics/errors.js';
 import { isOwnFault } from '../../basics/group-commit.js';
@@ -7,10 +6,11 @@ import type { Core } from '../../dispatch/core.js';
 import type { Claimed } from '../claim.js';
 import { encodeFailure, encodeOwnFailure } from '../failures.js';
 import type { Parting, Progress, Recorded } from '../record.js';
-import { publicId, type RunTerms } from '../rows.js';
+import type { RunTerms } from '../rows.js';
 import type { StepContext } from '../types.js';
 import { encodeValue } from '../values.js';
 import { Journal, type Step } from './journal.js';
+import { LazyStepContext } from './step-context.js';
 
 /** What executions need of their worker. */
 export interface Host {
@@ -275,24 +275,5 @@ export class Execution {
         resolve(true);
       };
     });
-  }
-}
-
-/** Most steps use neither field, and both cost something to make. */
-class LazyStepContext implements StepContext {
-  readonly #execution: Execution;
-  readonly #key: string;
-
-  constructor(execution: Execution, key: string) {
-    this.#execution = execution;
-    this.#key = key;
-  }
-
-  get id(): string {
-    return `${publicId(this.#execution.run)}_${hash('sha256', this.#key, 'hex').slice(0, 16)}`;
-  }
-
-  get signal(): AbortSignal {
-    return this.#execution.signal;
   }
 }
