@@ -55,6 +55,15 @@ export function fromJson(json: string | null | undefined): unknown {
   return json === null || json === undefined ? undefined : JSON.parse(json);
 }
 
+/** Undefined for text that is not JSON. */
+export function tryJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 /** The same text for equal values, whatever the order of their keys. */
 export function canonicalJson(value: unknown): string {
   return JSON.stringify(value, (_, part: unknown) =>

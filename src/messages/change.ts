@@ -1,6 +1,7 @@
 import { notFound } from '../basics/errors.js';
 import { formatId, type ParsedId } from '../basics/ids.js';
 import { isoTime } from '../basics/time.js';
+import { changeGroupSettings } from '../dispatch/ledger/group-settings.js';
 import { Ledger } from '../dispatch/ledger/ledger.js';
 import { type Ending, insertHistory, type Outcome } from '../dispatch/ledger/outcome.js';
 import { replayFailed } from '../dispatch/ledger/replay.js';
@@ -121,12 +122,8 @@ export interface GroupOverride {
 
 export const setGroup = operation('messages.setGroup', 'write', overrideGroup);
 
-export async function overrideGroup(tx: Tx, { provider, grp, rules }: GroupOverride): Promise<void> {
+async function overrideGroup(tx: Tx, { provider, grp, rules }: GroupOverride): Promise<void> {
   const ledger = await Ledger.open(tx, provider);
-  tx.db.write(sql`
-    INSERT INTO gatun.groups (provider, grp, settings) VALUES (${provider}, ${grp}, ${rules && JSON.stringify(rules)})
-    ON CONFLICT (provider, grp) DO UPDATE SET settings = excluded.settings`);
-  ledger.wakeGroup(grp);
-  ledger.ring();
+  await changeGroupSettings(ledger, [grp], ({ subscribed }) => ({ ...rules, subscribed }));
   await ledger.save();
 }

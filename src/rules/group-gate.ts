@@ -1,5 +1,6 @@
 import { NEVER } from '../basics/time.js';
 import { type Health, healthAllows } from './health.js';
+import { strictest, type Window } from './limit.js';
 import { emptyMeter, Meter, type MeterState } from './meter.js';
 import type { GroupRules, Limits } from './policy.js';
 
@@ -12,6 +13,11 @@ export interface GroupState {
   health?: Health;
 }
 
+/** What `setGroup` stored, and the limits that the group's subscriptions ask for. All of them hold. */
+export interface GroupSettings extends Partial<GroupRules> {
+  subscribed?: (Window & { subscriptions: number })[];
+}
+
 /** An endpoint that never answers holds this few slots. One that keeps up with its backlog earns more. */
 const FIRST_TRUST = 8;
 const FULL_TRUST = 768;
@@ -21,18 +27,26 @@ export class GroupGate {
   readonly state: GroupState;
   readonly rules: GroupRules;
   readonly meter: Meter | undefined;
+  #runLength = 1;
 
-  constructor(state: GroupState, override: Partial<GroupRules> | undefined, limits: Limits) {
+  constructor(state: GroupState, override: GroupSettings | undefined, limits: Limits) {
     this.state = state;
     this.rules = override ? { ...limits.perGroup, ...override } : limits.perGroup;
+    if (override?.subscribed)
+      this.rules.windows = strictest([...override.subscribed, ...(override.windows ?? [])]);
     if (this.rules.windows.length > 0) {
       state.meter ??= emptyMeter();
       this.meter = new Meter(state.meter, { windows: this.rules.windows, margin: limits.margin });
     }
   }
 
+  /** Lets an ordered group that is idle give several messages at once, which must all go to one consumer. */
+  allowRun(length: number): void {
+    if (!this.state.busy) this.#runLength = length;
+  }
+
   get concurrency(): number | undefined {
-    if (this.rules.ordered) return 1;
+    if (this.rules.ordered) return this.#runLength;
     const { trust = FIRST_TRUST, health } = this.state;
     const bound = this.rules.concurrency ?? (this.rules.isolated ? trust : undefined);
     const allowance = this.meter?.interval ? undefined : health?.allowance;

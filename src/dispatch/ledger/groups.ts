@@ -22,6 +22,7 @@ export class Groups {
   readonly #provider: string;
   readonly #limits: () => Limits;
   readonly #loaded = new Map<string, { gate: GroupGate; stored: string | null }>();
+  #runLength = 1;
 
   constructor(db: Db, provider: string, limits: () => Limits) {
     this.#db = db;
@@ -38,9 +39,17 @@ export class Groups {
     const stored = new Map(found.map((row) => [row.grp, row]));
     for (const grp of missing) {
       const row = stored.get(grp) ?? { settings: null, state: null };
-      if (!this.#loaded.has(grp))
-        this.#loaded.set(grp, { gate: toGate(row, this.#limits()), stored: row.state });
+      if (this.#loaded.has(grp)) continue;
+      const gate = toGate(row, this.#limits());
+      gate.allowRun(this.#runLength);
+      this.#loaded.set(grp, { gate, stored: row.state });
     }
+  }
+
+  /** As `GroupGate.allowRun`, for every group from now on. */
+  allowRuns(length: number): void {
+    this.#runLength = length;
+    for (const { gate } of this.#loaded.values()) gate.allowRun(length);
   }
 
   get(grp: string): GroupGate {

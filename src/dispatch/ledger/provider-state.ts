@@ -49,6 +49,8 @@ export interface ProviderState {
   /** Set while a guard holds direct sends: the time of its last probe. */
   guardProbedAt?: number;
   fallbackAlertedAt?: number;
+  /** Set while more publications are under way than one turn looks at: how far each lane's turns have come. */
+  rota?: PerLane<{ publication: number; cohort: number; idleLaps: number }>;
 }
 
 export const RATE_STEP = 5 * SECOND;
