@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { invalid } from '../basics/errors.js';
-import { parseJson } from './service.js';
+import { parseJson } from './input.js';
 
 // The attributes of queues, topics and subscriptions are all text, and an empty one is unset.
 

@@ -1,3 +1,6 @@
+/** A message may quote the name of a parameter, which can be as long as the request. */
+const MAX_MESSAGE_LENGTH = 1000;
+
 /** An error under one of AWS's codes, from which the SDKs make their typed exceptions. */
 export class AwsError extends Error {
   override readonly name = 'AwsError';
@@ -7,7 +10,7 @@ export class AwsError extends Error {
     message: string,
     readonly status = 400,
   ) {
-    super(message);
+    super(message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH)}…` : message);
   }
 
   get isSendersFault(): boolean {

@@ -4,8 +4,9 @@ import { sum } from '../basics/collections.js';
 import { fields, validate } from '../basics/validate.js';
 import { type Lane, laneSchema } from '../rules/lanes.js';
 
-/** Binary values are in base64. */
-export type MessageAttributes = Record<string, { Type: string; Value: string }>;
+/** As they are stored. Binary values are in base64. */
+export const storedAttributesSchema = z.record(z.string(), z.object({ Type: z.string(), Value: z.string() }));
+export type MessageAttributes = z.output<typeof storedAttributesSchema>;
 
 const LANE_ATTRIBUTE = 'gatun.lane';
 const NAME = /^(?!aws\.|amazon\.)(?=.{1,256}$)[\w-]+(\.[\w-]+)*$/i;

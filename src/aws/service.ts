@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { GatunError, invalid } from '../basics/errors.js';
+import { GatunError } from '../basics/errors.js';
 import { validate } from '../basics/validate.js';
 import type { Gatun } from '../engine/types.js';
 import { AwsError } from './errors.js';
@@ -49,15 +49,4 @@ export function translate(service: Service, error: unknown): AwsError | undefine
   }
   // The cause may name the database's host, and some callers are not signed.
   return new AwsError('ServiceUnavailable', `Gatun cannot do this now (${error.code}).`, 503);
-}
-
-/** Many attributes are JSON inside a string. */
-export function parseJson<T>(schema: z.ZodType<T>, text: string, field: string): T {
-  let value: unknown;
-  try {
-    value = JSON.parse(text);
-  } catch {
-    throw invalid(field, 'is not valid JSON');
-  }
-  return validate(schema, value, field);
 }

@@ -1,4 +1,5 @@
 import type { Attributes } from '../adapters/adapter.js';
+import { tryJson } from '../basics/json.js';
 import { isObject } from './alternatives.js';
 import { matches, toKeyTree } from './match.js';
 import { type FilterScope, parsePolicy } from './policy.js';
@@ -40,10 +41,5 @@ function readAttributes({ attributes }: FilterSubject): unknown {
 }
 
 function readPayload({ payload }: FilterSubject): unknown {
-  if (typeof payload !== 'string') return payload;
-  try {
-    return JSON.parse(payload);
-  } catch {
-    return undefined;
-  }
+  return typeof payload === 'string' ? tryJson(payload) : payload;
 }

@@ -1,5 +1,6 @@
 // Reads a policy into its branches, within the bounds that Amazon SNS sets. Each bound is checked as soon
 // as it can be broken, so a refusal never waits for a huge or endless policy to be expanded.
+import { sum } from '../basics/collections.js';
 import { invalid } from '../basics/errors.js';
 import {
   type Alternative,
@@ -113,10 +114,6 @@ function withinBounds(branches: Branch[]): Branch[] {
 function wildcardPoints({ alternatives }: Condition): number {
   const patterns = alternatives.flatMap(({ points }) => points ?? []);
   return sum(patterns) * patterns.length;
-}
-
-function sum(numbers: number[]): number {
-  return numbers.reduce((total, number) => total + number, 0);
 }
 
 function refuseAt(path: readonly string[]): Refuse {

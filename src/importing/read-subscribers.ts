@@ -1,4 +1,6 @@
 import { invalid } from '../basics/errors.js';
+import { tryJson } from '../basics/json.js';
+import { isObject } from '../filters/alternatives.js';
 import type { ImportedSubscriber } from '../topics/types.js';
 import { type Row, readCsvRows } from './csv-rows.js';
 import { type Bytes, badLine, readLines } from './lines.js';
@@ -76,12 +78,8 @@ async function* fromJsonLines(batches: AsyncIterable<string[]>, column: string) 
 }
 
 function parseObject(text: string, line: number): Record<string, unknown> {
-  try {
-    const value = JSON.parse(text);
-    if (typeof value === 'object' && value !== null && !Array.isArray(value)) return value;
-  } catch {
-    // Reported below, without the parser's message, which quotes the line.
-  }
+  const value = tryJson(text);
+  if (isObject(value)) return value;
   throw badLine(line, 'is not a JSON object; JSON Lines has one whole object on each line');
 }
 

@@ -8,17 +8,17 @@ import { durationSchema, SECOND } from '../basics/time.js';
 import { fields, nameSchema, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import { pollProviders } from '../dispatch/turn/take-turn.js';
-import type { Swept } from '../messages/change.js';
-import { discardCohorts } from '../topics/import-subscribers.js';
 import type { Topics } from '../topics/types.js';
 import { Catalogue } from './catalogue.js';
 import { Consumer } from './consumer.js';
+import { clearDeleted } from './deletion.js';
 import { Exchange } from './exchange.js';
-import { countMessages, findDue, pull } from './pull.js';
-import { BATCH, type QueueTerms } from './pulled.js';
-import { dropSubscriptions, purge } from './purge.js';
+import { pull } from './pull.js';
+import { BATCH } from './pulled.js';
+import { purge } from './purge.js';
 import { MAX_PULLED } from './receiver.js';
 import { parseReceipt } from './settle.js';
+import { countMessages, findDue } from './standing.js';
 import { dropQueue, storeQueue } from './stored-rows.js';
 import type { QueuesApi } from './types.js';
 
@@ -27,6 +27,7 @@ const receiveSchema = fields({
   max: howMany,
   wait: durationSchema.default(0),
   visibility: durationSchema.optional(),
+  runs: z.boolean().default(false),
   signal: z.instanceof(AbortSignal).optional(),
 });
 const consumeSchema = fields({ concurrency: howMany });
@@ -71,16 +72,6 @@ export async function queuesFeature(core: Core, topics: Topics): Promise<QueuesF
   async function catchUp(name: string): Promise<boolean> {
     const { dueIn } = await core.run(pull, { ...(await catalogue.find(name)), max: 0 });
     return dueIn <= 0;
-  }
-
-  async function empty(terms: QueueTerms): Promise<number> {
-    let total = 0;
-    for (let after: number | undefined = 0; after !== undefined; ) {
-      const swept: Swept = await core.run(purge, { ...terms, after });
-      total += swept.count;
-      after = swept.next;
-    }
-    return total;
   }
 
   function assertStorable(name: string): void {
@@ -128,7 +119,7 @@ export async function queuesFeature(core: Core, topics: Topics): Promise<QueuesF
       return core.run(countMessages, name);
     },
 
-    purgeQueue: async (name) => ({ cancelled: await empty(await catalogue.find(name)) }),
+    purgeQueue: async (name) => ({ cancelled: await purge(core, await catalogue.find(name)) }),
 
     async putQueue(name, options = {}, metadata = {}) {
       assertStorable(name);
@@ -157,12 +148,10 @@ export async function queuesFeature(core: Core, topics: Topics): Promise<QueuesF
     async deleteQueue(name) {
       assertStorable(name);
       await refresh();
-      const terms = catalogue.termsOf(name);
-      // The queue goes last, so that a deletion that is cut short can be run again.
-      await discardCohorts(core, await core.run(dropSubscriptions, name));
-      await empty(terms);
+      catalogue.termsOf(name);
       await core.run(dropQueue, name);
       await refresh();
+      await clearDeleted(core, [name]);
     },
   };
 

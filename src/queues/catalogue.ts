@@ -5,8 +5,9 @@ import { GroupCommit } from '../basics/group-commit.js';
 import { SECOND } from '../basics/time.js';
 import type { Core } from '../dispatch/core.js';
 import { Repeat } from '../dispatch/repeat.js';
+import { clearDeleted, findNotEmpty } from './deletion.js';
 import type { QueueTerms } from './pulled.js';
-import { readStoredQueues } from './stored-rows.js';
+import { readStoredQueues, reuseNames } from './stored-rows.js';
 import type { StoredQueue } from './types.js';
 
 const WATCH_INTERVAL = SECOND;
@@ -18,15 +19,18 @@ export class Catalogue {
   readonly #reading: GroupCommit<void, void>;
   readonly #watch: Repeat;
   #stored = new Map<string, StoredQueue>();
+  #deleted: string[] = [];
   #revision: string | undefined;
 
   constructor(core: Core) {
     this.#core = core;
     this.#configured = new Set(core.providers.keys());
     this.#reading = new GroupCommit(core.clock, () => this.#read().then(() => []));
-    this.#watch = new Repeat(core, 'Reading the stored queues', () =>
-      this.refresh().then(() => WATCH_INTERVAL),
-    );
+    this.#watch = new Repeat(core, 'Reading the stored queues', async () => {
+      await this.refresh();
+      if (this.#deleted.length > 0) await clearDeleted(core, await core.run(findNotEmpty, this.#deleted));
+      return WATCH_INTERVAL;
+    });
   }
 
   /** As of the last refresh, in order of name. */
@@ -92,6 +96,9 @@ export class Catalogue {
         providers.set(name, resolveProvider(name, queue(options)));
       }
     }
+    const reused = changed.deleted.filter((name) => this.isConfigured(name));
+    this.#deleted = changed.deleted.filter((name) => !this.isConfigured(name));
+    if (reused.length > 0) await this.#core.run(reuseNames, reused);
     // A database that has never had a stored queue is not watched.
     if (this.#revision === undefined) this.#watch.now();
     this.#revision = changed.revision;

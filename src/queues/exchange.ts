@@ -14,7 +14,8 @@ import { Receiver, type Want } from './receiver.js';
 import { type Action, type Settlement, settle } from './settle.js';
 import type { Received } from './types.js';
 
-interface Counter {
+/** This process's traffic with one queue. */
+interface Channel {
   receiver: Receiver;
   settling: GroupCommit<Settlement, boolean[]>;
 }
@@ -24,7 +25,7 @@ export class Exchange {
   readonly #core: Core;
   readonly #catalogue: Catalogue;
   readonly #topics: Topics;
-  readonly #counters = new Map<string, Counter>();
+  readonly #channels = new Map<string, Channel>();
   readonly #poll: Repeat;
   #listening: Promise<unknown> | undefined;
   #closed: GatunError | undefined;
@@ -34,11 +35,11 @@ export class Exchange {
     this.#catalogue = catalogue;
     this.#topics = topics;
     this.#poll = new Repeat(core, 'Polling the queues', async () => {
-      const waiting = [...this.#counters]
+      const waiting = [...this.#channels]
         .filter(([, { receiver }]) => receiver.isWaiting)
         .map(([name]) => name);
       for (const [name, bell, pending] of waiting.length > 0 ? await core.run(pollProviders, waiting) : []) {
-        const { receiver } = this.#counter(name);
+        const { receiver } = this.#channel(name);
         if (pending || bell !== receiver.bell) receiver.nudge();
       }
       return core.pollInterval;
@@ -51,7 +52,7 @@ export class Exchange {
     if (this.#closed) throw this.#closed;
     const visibility = want.visibility ?? terms.visibility;
     const received: Received[] = [];
-    for (const message of await this.#counter(name).receiver.receive({ ...want, visibility })) {
+    for (const message of await this.#channel(name).receiver.receive({ ...want, visibility })) {
       const payload = fromJson(message.payload);
       try {
         received.push({ ...message, payload: this.#render(name, message, payload) });
@@ -65,13 +66,13 @@ export class Exchange {
 
   async settle(name: string, receipts: readonly string[], action: Action): Promise<boolean[]> {
     await this.#catalogue.find(name);
-    return this.#counter(name).settling.add({ receipts, action }, receipts.length / BATCH);
+    return this.#channel(name).settling.add({ receipts, action }, receipts.length / BATCH);
   }
 
   async close(): Promise<void> {
     this.#closed = new GatunError('closed', 'This Gatun instance is closed.');
     await this.#poll.stop();
-    for (const { receiver, settling } of this.#counters.values()) {
+    for (const { receiver, settling } of this.#channels.values()) {
       await receiver.close(this.#closed);
       await settling.idle();
     }
@@ -90,18 +91,18 @@ export class Exchange {
   async #listen(): Promise<void> {
     if (!this.#listening) this.#poll.now();
     this.#listening ??= this.#core.onHint((topic) =>
-      topic === EVERYTHING ? this.#poll.now() : this.#counters.get(topic)?.receiver.nudge(),
+      topic === EVERYTHING ? this.#poll.now() : this.#channels.get(topic)?.receiver.nudge(),
     );
     await this.#listening;
   }
 
-  #counter(name: string): Counter {
+  #channel(name: string): Channel {
     const core = this.#core;
     const terms = () => this.#catalogue.find(name);
-    const counter = this.#counters.get(name) ?? {
+    const channel = this.#channels.get(name) ?? {
       receiver: new Receiver({
         clock: core.clock,
-        pull: async (max, visibility) => core.run(pull, { ...(await terms()), max, visibility }),
+        pull: async (want) => core.run(pull, { ...(await terms()), ...want }),
         undo: async (messages) => {
           await this.settle(
             name,
@@ -114,7 +115,7 @@ export class Exchange {
         core.run(settle, { ...(await terms()), settlements }),
       ),
     };
-    this.#counters.set(name, counter);
-    return counter;
+    this.#channels.set(name, channel);
+    return channel;
   }
 }

@@ -2,9 +2,8 @@ import { must } from '../basics/errors.js';
 import { newSalt } from '../basics/ids.js';
 import { isoTime, NEVER } from '../basics/time.js';
 import type { Ledger } from '../dispatch/ledger/ledger.js';
-import { parseState } from '../dispatch/ledger/provider-state.js';
 import { slice } from '../dispatch/ledger/span.js';
-import { operation, readTime } from '../dispatch/operation.js';
+import { operation } from '../dispatch/operation.js';
 import { admit, BATCH, catchUp } from '../dispatch/turn/catch-up.js';
 import { fail } from '../dispatch/turn/fail.js';
 import { grantSlots } from '../dispatch/turn/grant.js';
@@ -12,7 +11,6 @@ import { freeGroupSlots } from '../dispatch/turn/leases.js';
 import type { Grant, LeasedSpan } from '../dispatch/turn/protocol.js';
 import { noteGroupLimits } from '../dispatch/turn/seats.js';
 import { perLane } from '../rules/lanes.js';
-import { among, sql } from '../store/sql.js';
 import { nextDue, openQueue, type Pull, pullOf, type QueueTerms, returnLapsed } from './pulled.js';
 import { readPulled } from './read-pulled.js';
 import type { Received } from './types.js';
@@ -20,6 +18,8 @@ import type { Received } from './types.js';
 export interface PullRequest extends QueueTerms {
   /** With zero, the queue is only brought up to the present. */
   max: number;
+  /** All go to one consumer, so an ordered group may give several. */
+  runs?: boolean;
 }
 
 export interface PullReply {
@@ -46,6 +46,7 @@ export const pull = operation(
     await returnLapsed(ledger, request);
     await catchUp(ledger, policy);
 
+    if (request.runs) ledger.groups.allowRuns(max);
     const ask = {
       policy,
       room: perLane(() => max),
@@ -111,33 +112,3 @@ async function handOut(ledger: Ledger, { spans, contents, order }: Grant, visibi
   );
   return messages;
 }
-
-/** Milliseconds until each of these queues has messages to wake, to take back or to expire, if it will. */
-export const findDue = operation('queues.findDue', 'read', async (tx, names: string[]) => {
-  const [now, rows] = await Promise.all([
-    readTime(tx),
-    tx.db.tuples<[string, string | null]>(
-      sql`SELECT name, state FROM gatun.providers WHERE name ${among(names, 'text')}`,
-    ),
-  ]);
-  // A queue that has never had a turn has no row, so polling would not see its inbox.
-  const states = new Map(rows);
-  return names.flatMap((name) => {
-    const dueAt = states.has(name) ? nextDue(parseState(states.get(name))) : now;
-    return dueAt < NEVER ? [{ name, dueIn: dueAt - now }] : [];
-  });
-});
-
-/** How many of a queue's messages stand where, as of its last turn. */
-export const countMessages = operation('queues.count', 'read', async ({ db }, provider: string) => {
-  const [row, asleep] = await Promise.all([
-    db.one<{ state: string | null }>(sql`SELECT state FROM gatun.providers WHERE name = ${provider}`),
-    db.one<{ count: number | null }>(sql`
-      SELECT SUM(count) AS count FROM gatun.spans
-      WHERE provider = ${provider} AND stage = 'asleep' AND wake_at IS NOT NULL`),
-  ]);
-  const delayed = asleep?.count ?? 0;
-  const { counts } = parseState(row?.state);
-  const total = (state: 'waiting' | 'sending') => counts.reduce((sum, lane) => sum + lane[state], 0);
-  return { ready: total('waiting') - delayed, delayed, pulled: total('sending') };
-});

@@ -1,5 +1,4 @@
 import { must } from '../basics/errors.js';
-import { formatId } from '../basics/ids.js';
 import { isoTime, NEVER } from '../basics/time.js';
 import { parseExtra, readContents } from '../dispatch/ledger/contents.js';
 import { findHeld } from '../dispatch/ledger/hold-rows.js';
@@ -7,7 +6,6 @@ import { Ledger } from '../dispatch/ledger/ledger.js';
 import { countCall, type ProviderState } from '../dispatch/ledger/provider-state.js';
 import { type Span, type Troubles, troublesOf } from '../dispatch/ledger/span.js';
 import type { Tx } from '../dispatch/operation.js';
-import { DIRECT } from '../dispatch/tags.js';
 import { earliest, nextCatchUp } from '../dispatch/turn/catch-up.js';
 import { fail } from '../dispatch/turn/fail.js';
 import { fallBack, mayFallBack } from '../dispatch/turn/fallback.js';
@@ -18,7 +16,8 @@ import type { Prepared } from '../messages/prepare.js';
 import type { Attempt } from '../messages/types.js';
 import type { Policy } from '../rules/policy.js';
 import { raw, sql } from '../store/sql.js';
-import { type QueueExtra, readPulled } from './read-pulled.js';
+import { type DeadLetterQueue, toDeadLetter } from './dead-letters.js';
+import { readPulled } from './read-pulled.js';
 
 /** What an operation is told of its queue. */
 export interface QueueTerms {
@@ -26,7 +25,7 @@ export interface QueueTerms {
   policy: Policy;
   visibility: number;
   maxReceives: number;
-  deadLetter: { provider: string; ttl: number | undefined } | undefined;
+  deadLetter: DeadLetterQueue | undefined;
 }
 
 /** What the span of a message remembers of its receives. Such a span holds one message. */
@@ -122,12 +121,12 @@ export async function giveUp(
   reason: string,
 ): Promise<void> {
   if (spans.length === 0) return;
-  const { tx, provider } = ledger;
+  const { tx } = ledger;
   const [held, contents] = await Promise.all([findHeld(ledger, spans), readContents(tx, spans)]);
   const copies: Prepared[] = [];
   for (const [position, pulled] of (await readPulled(tx, spans, contents)).entries()) {
     const span = must(spans[position]);
-    const { to, payload, options, createdAt, publication, subscription } = pulled;
+    const { to, payload } = pulled;
     const message = {
       span,
       to: to ?? null,
@@ -140,29 +139,7 @@ export async function giveUp(
     }
     const detail = deadLetter ? `${reason} A copy is in ${deadLetter.provider}.` : reason;
     fail(ledger, span, 'sending', { cause, detail, to });
-    if (!deadLetter) continue;
-
-    const original = { id: formatId('msg', span.salt, span.lastId), queue: provider, createdAt };
-    const extra: QueueExtra = {
-      options,
-      trace: message.extra.trace,
-      copied: { original, publication, subscription },
-    };
-    copies.push({
-      ...deadLetter,
-      lane: span.lane,
-      grp: span.grp,
-      source: DIRECT,
-      owner: '',
-      cost: 1,
-      sendAt: undefined,
-      rank: undefined,
-      leaveAfter: undefined,
-      address: to,
-      payload,
-      extra: JSON.stringify(extra),
-      claim: undefined,
-    });
+    if (deadLetter) copies.push(toDeadLetter(deadLetter, span, pulled, message.extra.trace));
   }
   await appendParcels(ledger.db, new Packing(copies).parcels);
 }

@@ -1,53 +1,56 @@
+import { sum } from '../basics/collections.js';
+import type { Core } from '../dispatch/core.js';
+import type { Ledger } from '../dispatch/ledger/ledger.js';
 import type { Span } from '../dispatch/ledger/span.js';
 import { operation } from '../dispatch/operation.js';
-import type { Swept } from '../messages/change.js';
-import { sql } from '../store/sql.js';
+import { type Sql, sql } from '../store/sql.js';
 import { closeFeed, readFeeds, saveFeeds } from '../topics/feed.js';
 import { BATCH, letGo, openQueue, type QueueTerms } from './pulled.js';
 
-/** One step of cancelling all that a queue holds, whether it waits, is received or is yet to be expanded. */
-export const purge = operation(
-  'queues.purge',
-  'write',
-  async (tx, terms: QueueTerms & { after: number }): Promise<Swept> => {
-    const ledger = await openQueue(tx, terms);
-    const { db, provider } = ledger;
-    let count = 0;
-    const feeds = await readFeeds(
+/** All the spans of a queue, in parts that each have an index. */
+export function spansOf(provider: unknown): Sql[] {
+  return [
+    sql`stage = 'new' ORDER BY lane, last_id`,
+    sql`stage = 'ready' ORDER BY grp, lane, source, rank, last_id`,
+    sql`wake_at IS NOT NULL AND stage IN ('asleep', 'retry', 'pulled') ORDER BY stage, wake_at, last_id`,
+  ].map((part) => sql`SELECT * FROM gatun.spans WHERE provider = ${provider} AND ${part}`);
+}
+
+/** Cancels all that a queue holds, whether it waits, is received or is yet to be expanded. Returns how many. */
+export async function purge(core: Core, terms: QueueTerms): Promise<number> {
+  for (let total = 0; ; ) {
+    const { count, more } = await core.run(purgeBatch, terms);
+    total += count;
+    if (!more) return total;
+  }
+}
+
+export const purgeBatch = operation('queues.purge', 'write', async (tx, terms: QueueTerms) =>
+  cancelBatch(await openQueue(tx, terms)),
+);
+
+export async function cancelBatch(ledger: Ledger): Promise<{ count: number; more: boolean }> {
+  const { db, provider } = ledger;
+  const [feeds, ...parts] = await Promise.all([
+    readFeeds(
       db,
       sql`SELECT * FROM gatun.feeds WHERE provider = ${provider} AND stage <> 'done' LIMIT ${BATCH}`,
-    );
-    for (const feed of feeds) {
-      count += feed.remaining;
-      await closeFeed(ledger, feed, 'cancelled');
-    }
-    saveFeeds(db, feeds);
+    ),
+    ...spansOf(provider).map((part) => db.all<Span>(sql`${part} LIMIT ${BATCH}`)),
+  ]);
+  const spans = parts.flat();
+  const count = sum(feeds.map(({ remaining }) => remaining)) + sum(spans.map((span) => span.count));
+  for (const feed of feeds) await closeFeed(ledger, feed, 'cancelled');
+  saveFeeds(db, feeds);
 
-    const spans = await db.all<Span>(sql`
-    SELECT * FROM gatun.spans WHERE last_id > ${terms.after} AND provider || '' = ${provider}
-    ORDER BY last_id LIMIT ${BATCH}`);
-    await letGo(
-      ledger,
-      spans.filter(({ stage }) => stage === 'pulled'),
-    );
-    for (const span of spans) {
-      if (span.stage === 'pulled') ledger.finish(span, 'sending', { state: 'cancelled' });
-      else ledger.withdraw(span, { state: 'cancelled' });
-      count += span.count;
-    }
-    await ledger.save();
-    return { count, next: feeds.length === BATCH ? terms.after : spans[BATCH - 1]?.lastId };
-  },
-);
-
-/** Ends a provider's subscriptions. Returns their cohorts, whose rows are then deleted a batch at a time. */
-export const dropSubscriptions = operation(
-  'queues.dropSubscriptions',
-  'write',
-  async ({ db }, provider: string) => {
-    const cohorts = await db.tuples<[number]>(
-      sql`UPDATE gatun.cohorts SET stage = 'dropped' WHERE provider = ${provider} RETURNING id`,
-    );
-    return cohorts.flat();
-  },
-);
+  await letGo(
+    ledger,
+    spans.filter(({ stage }) => stage === 'pulled'),
+  );
+  for (const span of spans) {
+    if (span.stage === 'pulled') ledger.finish(span, 'sending', { state: 'cancelled' });
+    else ledger.withdraw(span, { state: 'cancelled' });
+  }
+  await ledger.save();
+  return { count, more: [feeds, ...parts].some(({ length }) => length === BATCH) };
+}

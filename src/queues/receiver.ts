@@ -9,12 +9,13 @@ export interface Want {
   max: number;
   wait: number;
   visibility: number;
+  runs?: boolean;
   signal?: AbortSignal;
 }
 
 export interface ReceiverOptions {
   clock: Clock;
-  pull(max: number, visibility: number): Promise<PullReply>;
+  pull(want: Pick<Want, 'max' | 'visibility' | 'runs'>): Promise<PullReply>;
   /** Gives back messages whose caller left while they were being pulled. */
   undo(messages: Messages): Promise<void>;
 }
@@ -99,13 +100,14 @@ export class Receiver {
   async #pullOnce(): Promise<number> {
     const { pull, undo } = this.#options;
     const waiters = [...this.#waiters];
-    const { visibility } = waiters[0] as Waiter;
-    const alike = waiters.filter((waiter) => waiter.visibility === visibility);
+    const { visibility, runs } = waiters[0] as Waiter;
+    // A run that was shared out would be handled out of order.
+    const alike = runs
+      ? waiters.slice(0, 1)
+      : waiters.filter((waiter) => waiter.visibility === visibility && !waiter.runs);
+    const max = Math.min(MAX_PULLED, sum(alike.map((waiter) => waiter.max)));
     try {
-      const { messages, dueIn, bell } = await pull(
-        Math.min(MAX_PULLED, sum(alike.map(({ max }) => max))),
-        visibility,
-      );
+      const { messages, dueIn, bell } = await pull({ max, visibility, runs });
       const found = messages.length > 0;
       this.bell = bell;
       for (const waiter of alike) {

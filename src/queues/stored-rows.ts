@@ -1,6 +1,7 @@
 import { isoTime } from '../basics/time.js';
 import { operation } from '../dispatch/operation.js';
 import { sql } from '../store/sql.js';
+import { addTombstone, readTombstones, removeTombstones } from './deletion.js';
 import type { StoredQueue } from './types.js';
 
 interface QueueRow {
@@ -15,32 +16,30 @@ const NEXT_REVISION = sql`
   INSERT INTO gatun.meta AS old (name, value) VALUES ('queues', '1')
   ON CONFLICT (name) DO UPDATE SET value = CAST(CAST(old.value AS INTEGER) + 1 AS TEXT)`;
 
-export const readStoredQueues = operation(
-  'queues.read',
-  'read',
-  async ({ db }, known: string | undefined) => {
-    const revision = (
-      await db.one<{ value: string }>(sql`SELECT value FROM gatun.meta WHERE name = 'queues'`)
-    )?.value;
-    if (revision === known) return undefined;
-    const rows = await db.all<QueueRow>(sql`SELECT * FROM gatun.stored_queues ORDER BY name`);
-    const queues = rows.map(
-      ({ name, options, metadata, createdAt }): StoredQueue => ({
-        name,
-        options: JSON.parse(options),
-        metadata: JSON.parse(metadata),
-        createdAt: isoTime(createdAt),
-      }),
-    );
-    return { revision, queues };
-  },
-);
+export const readStoredQueues = operation('queues.read', 'read', async (tx, known: string | undefined) => {
+  const { db } = tx;
+  const revision = (await db.one<{ value: string }>(sql`SELECT value FROM gatun.meta WHERE name = 'queues'`))
+    ?.value;
+  if (revision === known) return undefined;
+  const rows = await db.all<QueueRow>(sql`SELECT * FROM gatun.stored_queues ORDER BY name`);
+  const queues = rows.map(
+    ({ name, options, metadata, createdAt }): StoredQueue => ({
+      name,
+      options: JSON.parse(options),
+      metadata: JSON.parse(metadata),
+      createdAt: isoTime(createdAt),
+    }),
+  );
+  return { revision, queues, deleted: await readTombstones(tx) };
+});
 
 export const storeQueue = operation(
   'queues.store',
   'write',
-  async ({ db }, { name, options, metadata }: Omit<QueueRow, 'createdAt'>) => {
+  async (tx, { name, options, metadata }: Omit<QueueRow, 'createdAt'>) => {
+    const { db } = tx;
     db.write(NEXT_REVISION);
+    removeTombstones(tx, [name]);
     db.write(sql`
     INSERT INTO gatun.stored_queues (name, options, metadata, created_at)
     VALUES (${name}, ${options}, ${metadata}, ${db.time})
@@ -48,7 +47,14 @@ export const storeQueue = operation(
   },
 );
 
-export const dropQueue = operation('queues.drop', 'write', async ({ db }, name: string) => {
-  db.write(NEXT_REVISION);
-  db.write(sql`DELETE FROM gatun.stored_queues WHERE name = ${name}`);
+export const dropQueue = operation('queues.drop', 'write', async (tx, name: string) => {
+  tx.db.write(NEXT_REVISION);
+  tx.db.write(sql`DELETE FROM gatun.stored_queues WHERE name = ${name}`);
+  addTombstone(tx, name);
+});
+
+/** A config has given these deleted queues' names to providers of its own. */
+export const reuseNames = operation('queues.reuseNames', 'write', async (tx, names: string[]) => {
+  tx.db.write(NEXT_REVISION);
+  removeTombstones(tx, names);
 });

@@ -49,10 +49,13 @@ type QueuePayload<P, Name> = string extends keyof P
     : unknown;
 
 export interface QueuesApi<P extends Providers> {
-  /** Pulls up to `max` (1) messages, waiting up to `wait` (0) for the first. */
+  /**
+   * Pulls up to `max` (1) messages, waiting up to `wait` (0) for the first. With `runs`, an ordered group may
+   * give several, which the caller must handle in order.
+   */
   receive<Name extends QueueName<P>>(
     queue: Name,
-    options?: { max?: number; wait?: Duration; visibility?: Duration; signal?: AbortSignal },
+    options?: { max?: number; wait?: Duration; visibility?: Duration; runs?: boolean; signal?: AbortSignal },
   ): Promise<Received<QueuePayload<P, Name>>[]>;
   /** For each receipt, whether it still stood for its message. It does until the message is received again. */
   ack(queue: QueueName<P>, receipts: readonly string[]): Promise<boolean[]>;

@@ -11,20 +11,16 @@ import { fields, lineSchema, nameSchema, validate } from '../basics/validate.js'
 import type { Core } from '../dispatch/core.js';
 import { addressSchema } from '../messages/prepare.js';
 import type { MessagesApi } from '../messages/types.js';
-import { discardCohorts, importSubscribers } from './import-subscribers.js';
+import { discardCohorts } from './cohorts.js';
+import { importSubscribers } from './import-subscribers.js';
 import { preparePublication } from './prepare-publication.js';
 import { prepareSubscription } from './prepare-subscription.js';
 import { probe } from './probe.js';
 import { getPublication, listPublications, stopPublication } from './publications.js';
 import { type PreparedPublication, publish } from './publish.js';
+import { getSubscription, listSubscriptions } from './read-subscriptions.js';
 import { parseSubscriptionId } from './rows.js';
-import {
-  getSubscription,
-  listSubscriptions,
-  type PreparedSubscription,
-  subscribe,
-  unsubscribe,
-} from './subscriptions.js';
+import { type PreparedSubscription, subscribe, unsubscribe } from './subscriptions.js';
 import { createTopics, dropTopic, getTopic, listTopics } from './topics.js';
 import type { Topics, TopicsApi } from './types.js';
 

@@ -4,31 +4,14 @@ import { fromJson } from '../basics/json.js';
 import type { Envelope } from '../dispatch/ledger/contents.js';
 import type { Ledger } from '../dispatch/ledger/ledger.js';
 import type { Span } from '../dispatch/ledger/span.js';
-import { compileFilter } from '../filters/compile-filter.js';
 import type { Policy } from '../rules/policy.js';
 import { Shuffle } from '../rules/shuffle.js';
 import { forEach, insert, sql } from '../store/sql.js';
 import { ID_BLOCK } from '../store/store.js';
 import { closeFeed, type Feed } from './feed.js';
+import { compiled } from './filter-cache.js';
 import { remember, type Subscriber } from './just-made.js';
 import { readPublications } from './publication-contents.js';
-
-type Filter = ReturnType<typeof compileFilter>;
-
-/** Compiled filters by their text. Compiling is pure, so instances may share them. */
-const filters = new Map<string, Filter>();
-const MAX_FILTERS = 100_000;
-
-function compiled(text: string): Filter {
-  let filter = filters.get(text);
-  if (!filter) {
-    if (filters.size >= MAX_FILTERS) filters.delete(must(filters.keys().next().value));
-    const [scope, policy] = JSON.parse(text);
-    filter = compileFilter(policy, scope);
-    filters.set(text, filter);
-  }
-  return filter;
-}
 
 /** A queue's subscription may ask that its deliveries outlive it. Each then has its own copy of the data. */
 function ifKept(extra: string | null | undefined): string | undefined {
@@ -79,8 +62,8 @@ export class Expansion {
     return this.#deliver(feed, unseen, progress.cursor >= terms.upTo);
   }
 
-  /** Draws subscribers at random until `count` of them pass their filters, or a batch has been tried. */
-  async sample(feed: Feed, count: number): Promise<Span[]> {
+  /** Draws subscribers at random until `count` outside the `held` groups pass their filters, or a batch is tried. */
+  async sample(feed: Feed, count: number, held?: ReadonlySet<string>): Promise<Span[]> {
     const { cohort, terms, progress } = feed;
     const shuffle = new Shuffle(terms.upTo, terms.salt);
     const length = Math.min(
@@ -106,7 +89,7 @@ export class Expansion {
     for (let index = 0, passed = 0; index < length && passed < count; index++, progress.drawn++) {
       const subscriber = byPosition.get(must(positions[index]));
       if (subscriber) drawn.push(subscriber);
-      if (subscriber && passes(subscriber)) passed++;
+      if (subscriber && passes(subscriber) && !held?.has(subscriber[2] || terms.grp)) passed++;
     }
     return this.#deliver(feed, drawn, progress.drawn >= terms.upTo);
   }

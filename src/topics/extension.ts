@@ -1,11 +1,12 @@
 import { parseId } from '../basics/ids.js';
 import type { Extension } from '../dispatch/extension.js';
-import { applyImportUpdates, beginImport, completeImport, discardCohort, importRows } from './imports.js';
+import { discardCohort } from './cohorts.js';
+import { feedsOf } from './feed.js';
+import { applyImportUpdates, beginImport, completeImport, importRows } from './imports.js';
 import { followDeliveries, releaseFeeds } from './progress.js';
 import { pruneTopics } from './prune.js';
 import { publicationContents } from './publication-contents.js';
 import {
-  feedsOf,
   findPublication,
   getPublication,
   listPublications,
@@ -13,14 +14,9 @@ import {
   stopPublication,
 } from './publications.js';
 import { publish, publishEvents } from './publish.js';
+import { getSubscription, listSubscriptions } from './read-subscriptions.js';
 import { stillDead } from './still-dead.js';
-import {
-  getSubscription,
-  listSubscriptions,
-  markSuppressed,
-  subscribe,
-  unsubscribe,
-} from './subscriptions.js';
+import { markSuppressed, subscribe, unsubscribe } from './subscriptions.js';
 import { HAS_FEEDS_AT_WORK, HAS_NEW_FEEDS, supply, unexpanded } from './supply.js';
 import { createTopics, dropTopic, findTopic, getTopic, listTopics } from './topics.js';
 

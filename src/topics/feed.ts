@@ -2,11 +2,12 @@ import { must } from '../basics/errors.js';
 import { parseId } from '../basics/ids.js';
 import { GUARD, releaseHolds } from '../dispatch/ledger/hold-rows.js';
 import type { Ledger } from '../dispatch/ledger/ledger.js';
+import type { Tx } from '../dispatch/operation.js';
 import { tagValue } from '../dispatch/tags.js';
 import type { FailureCause } from '../messages/types.js';
 import type { Canary } from '../rules/canary.js';
 import type { LaneIndex } from '../rules/lanes.js';
-import { forEach, insert, type Sql, sql } from '../store/sql.js';
+import { among, forEach, insert, type Sql, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import type { CohortProgress } from './types.js';
 
@@ -58,7 +59,12 @@ export interface Progress {
   counts: CohortProgress['counts'];
   causes?: Partial<Record<FailureCause, number>>;
   canary?: Canary;
+  /** While the canary samples: how many of its open deliveries each named group has. */
+  sampleByGroup?: [grp: string, open: number][];
 }
+
+/** Ends the source of a probe's deliveries, which gives them queues of their own. */
+export const PROBE_SOURCE = '/sample/';
 
 type FeedRow = Omit<Feed, 'terms' | 'progress'> & { terms: string; progress: string };
 
@@ -67,9 +73,18 @@ export async function readFeeds(db: Db, query: Sql): Promise<Feed[]> {
   return rows.map((row) => ({ ...row, terms: JSON.parse(row.terms), progress: JSON.parse(row.progress) }));
 }
 
+/** Recipients whose outcome is still open. */
+export function left({ stage, remaining, progress: { counts } }: Feed): number {
+  return (stage === 'done' ? 0 : Math.max(1, remaining)) + counts.waiting + counts.sending;
+}
+
 export function feedKeyOf(owner: string): Pick<Feed, 'publication' | 'cohort'> | undefined {
   const publication = parseId('pub', tagValue(owner, 'publication'));
   return publication && { publication: publication.id, cohort: Number(must(tagValue(owner, 'cohort'))) };
+}
+
+export function feedsOf({ db }: Tx, publications: readonly number[]): Promise<Feed[]> {
+  return readFeeds(db, sql`SELECT * FROM gatun.feeds WHERE publication ${among(publications)}`);
 }
 
 export function feedsOwning(db: Db, owners: readonly string[]): Promise<Feed[]> {

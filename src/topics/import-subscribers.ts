@@ -4,24 +4,13 @@ import { toJson } from '../basics/json.js';
 import { validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import { addressSchema, groupFor } from '../messages/prepare.js';
-import {
-  applyImportUpdates,
-  beginImport,
-  completeImport,
-  discardCohort,
-  IMPORT_BATCH,
-  type ImportedRow,
-  importRows,
-} from './imports.js';
+import { BATCH_ROWS, discardCohorts } from './cohorts.js';
+import { applyImportUpdates, beginImport, completeImport, type ImportedRow, importRows } from './imports.js';
 import { MAX_SUBSCRIPTION_BYTES } from './prepare-subscription.js';
 import type { ImportedSubscriber } from './types.js';
 
 /** A batch also ends at this much data. */
 const BATCH_BYTES = 4 * 2 ** 20;
-
-export async function discardCohorts(core: Core, cohorts: readonly number[]): Promise<void> {
-  for (const cohort of cohorts) while (await core.run(discardCohort, cohort));
-}
 
 export async function importSubscribers(
   core: Core,
@@ -65,7 +54,7 @@ async function* batches(
   for await (const subscriber of subscribers) {
     const row = check(provider, subscriber, ++count);
     bytes += row.data?.length ?? 0;
-    if (rows.push(row) < IMPORT_BATCH && bytes < BATCH_BYTES) continue;
+    if (rows.push(row) < BATCH_ROWS && bytes < BATCH_BYTES) continue;
     yield rows;
     [rows, bytes] = [[], 0];
   }

@@ -1,14 +1,13 @@
 import { GatunError, must } from '../basics/errors.js';
 import { operation, type Tx } from '../dispatch/operation.js';
-import { among, FOR_UPDATE, forEach, insert, type Sql, sql } from '../store/sql.js';
-import type { CohortRow, SubscriptionRow } from './rows.js';
-import { extraOf, resize } from './subscriptions.js';
+import { among, FOR_UPDATE, forEach, insert, sql } from '../store/sql.js';
+import { BATCH_ROWS, dropCohorts, firstBatch } from './cohorts.js';
+import { byKey, type CohortRow, extraOf, type SubscriptionRow } from './rows.js';
+import { resize } from './subscriptions.js';
 import { ensureTopic } from './topics.js';
 
 // An import takes many short transactions, so that ten million rows never keep a sign-in code waiting.
 // Its cohort stays unseen until the last of them, and an import that fails is deleted.
-
-export const IMPORT_BATCH = 2000;
 
 export interface ImportedRow {
   address: string;
@@ -24,13 +23,14 @@ export const beginImport = operation(
   async (tx, { topic, provider, label }: { topic: string; provider: string; label: string }) => {
     const { db } = tx;
     const { id: topicId } = await ensureTopic(tx, topic);
-    const stale = await db.tuples<[number]>(sql`
-      UPDATE gatun.cohorts SET stage = 'dropped'
-      WHERE topic_id = ${topicId} AND provider = ${provider} AND stage <> 'open' RETURNING id`);
+    const stale = await dropCohorts(
+      tx,
+      sql`topic_id = ${topicId} AND provider = ${provider} AND stage <> 'open'`,
+    );
     const cohort = await db.one<CohortRow>(sql`
       INSERT INTO gatun.cohorts (topic_id, provider, label, stage, size, positions, touched_at)
       VALUES (${topicId}, ${provider}, ${label}, 'importing', 0, 0, ${db.time}) RETURNING id`);
-    return { cohort: must(cohort).id, stale: stale.flat() };
+    return { cohort: must(cohort).id, stale };
   },
 );
 
@@ -106,7 +106,7 @@ export const applyImportUpdates = operation(
     const [cohort, updates] = await Promise.all([
       db.one<CohortRow>(sql`SELECT * FROM gatun.cohorts WHERE id = ${id}`),
       db.all<{ position: number; address: string; data: string }>(
-        sql`${deleteFirstBatch(sql`gatun.import_updates`, id)} RETURNING *`,
+        sql`DELETE ${firstBatch(sql`gatun.import_updates`, id)} RETURNING *`,
       ),
     ]);
     if (!cohort || updates.length === 0) return false;
@@ -126,36 +126,8 @@ export const applyImportUpdates = operation(
     for (const row of rows) {
       const extra = JSON.stringify({ ...extraOf(row), data: JSON.parse(must(latest.get(row.address))) });
       if (extra === row.extra) continue;
-      db.write(
-        sql`UPDATE gatun.subscriptions SET extra = ${extra} WHERE cohort = ${row.cohort} AND position = ${row.position}`,
-      );
+      db.write(sql`UPDATE gatun.subscriptions SET extra = ${extra} WHERE ${byKey(row)}`);
     }
-    return updates.length === IMPORT_BATCH;
+    return updates.length === BATCH_ROWS;
   },
 );
-
-export const discardCohort = operation('topics.discardCohort', 'write', discardBatch);
-
-/** Deletes a batch of a cohort that is not open, and at last the cohort. Says whether there is more. */
-export async function discardBatch({ db }: Tx, id: number): Promise<boolean> {
-  if (
-    !(await db.one(
-      sql`UPDATE gatun.cohorts SET stage = 'dropped' WHERE id = ${id} AND stage <> 'open' RETURNING id`,
-    ))
-  ) {
-    return false;
-  }
-  for (const table of [sql`gatun.subscriptions`, sql`gatun.import_updates`]) {
-    const deleted = await db.tuples(sql`${deleteFirstBatch(table, id)} RETURNING 1`);
-    if (deleted.length === IMPORT_BATCH) return true;
-  }
-  db.write(sql`DELETE FROM gatun.cohorts WHERE id = ${id}`);
-  return false;
-}
-
-function deleteFirstBatch(table: Sql, cohort: number): Sql {
-  return sql`
-    DELETE FROM ${table} WHERE cohort = ${cohort} AND position <= (
-      SELECT MAX(position) FROM (
-        SELECT position FROM ${table} WHERE cohort = ${cohort} ORDER BY position LIMIT ${IMPORT_BATCH}) AS batch)`;
-}

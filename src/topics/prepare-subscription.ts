@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { invalid } from '../basics/errors.js';
 import { canonicalJson, toJson } from '../basics/json.js';
 import { fields, lineSchema, nameSchema, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
@@ -21,6 +22,7 @@ const subscriptionSchema = fields({
   retry: retrySchema.optional(),
   limit: limitSchema.optional(),
   group: groupSchema.optional(),
+  deadLetter: nameSchema.optional(),
   data: z.unknown().optional(),
   options: z.unknown().optional(),
   secret: z.union([secret, z.array(secret).min(1).max(4)]).optional(),
@@ -34,12 +36,20 @@ export async function prepareSubscription(
 ): Promise<PreparedSubscription> {
   validate(nameSchema, topic, 'topic');
   const given = validate(subscriptionSchema, input);
-  const { to, filter, filterScope, retry, limit, data, options, optedIn } = given;
+  const { to, filter, filterScope, retry, limit, deadLetter, data, options, optedIn } = given;
   const provider = await core.find(given.provider);
   const secrets = given.secret === undefined ? undefined : [given.secret].flat();
   for (const each of secrets ?? []) provider.adapter.checkSecret?.(each);
   if (filter !== undefined) compileFilter(filter, filterScope);
-  const extra: SubscriptionExtra = { data, options, retry, secrets, limit: limit?.map(({ text }) => text) };
+  if (deadLetter !== undefined) await checkDeadLetter(core, provider.name, deadLetter);
+  const extra: SubscriptionExtra = {
+    data,
+    options,
+    retry,
+    secrets,
+    deadLetter,
+    limit: limit?.map(({ text }) => text),
+  };
   const json = toJson(extra, 'data', MAX_SUBSCRIPTION_BYTES);
   // A rate of its own needs a group of its own.
   const grp = groupFor(provider, to, given.group) || (limit ? asGroup(to ?? topic) : '');
@@ -51,7 +61,12 @@ export async function prepareSubscription(
     // Equal policies get equal text, so each is compiled once.
     filter: filter === undefined ? null : canonicalJson([filterScope, filter]),
     extra: json === '{}' ? null : (json ?? null),
-    windows: limit,
     optedIn,
   };
+}
+
+async function checkDeadLetter(core: Core, provider: string, name: string): Promise<void> {
+  if (!core.known(name)) await core.discover(name);
+  if (name === provider || !core.known(name)?.adapter.pull)
+    throw invalid('deadLetter', 'name a queue that exists, other than the provider');
 }

@@ -5,13 +5,15 @@ import type { Outcome } from '../dispatch/ledger/outcome.js';
 import { CURABLE, replayFailed } from '../dispatch/ledger/replay.js';
 import { type Canary, inDoubt, judgeSample, newCanary } from '../rules/canary.js';
 import { sql } from '../store/sql.js';
-import { type Feed, feedsOwning, saveFeeds } from './feed.js';
+import { closeFeed, type Feed, feedsOwning, left, type Progress, saveFeeds } from './feed.js';
+import { noteProgress } from './rota.js';
 import { cohortName } from './rows.js';
 
 /** Keeps each feed's counts, and lets its canary judge the answers. */
 export async function followDeliveries(ledger: Ledger, moves: readonly Move[]): Promise<void> {
   const byOwner = groupBy(moves, ({ span }) => span.owner);
   const feeds = await feedsOwning(ledger.db, [...byOwner.keys()]);
+  if (feeds.length > 0) noteProgress(ledger);
   for (const feed of feeds) {
     const { progress } = feed;
     for (const move of byOwner.get(feed.terms.owner) ?? []) {
@@ -24,11 +26,20 @@ export async function followDeliveries(ledger: Ledger, moves: readonly Move[]): 
           [ending.cause]: (progress.causes?.[ending.cause] ?? 0) + span.count,
         };
       }
+      followGroup(progress, move);
       if (progress.canary) progress.canary = follow(progress.canary, move, ledger.now);
     }
     await judge(ledger, feed);
+    if (progress.canary?.state === 'passed') progress.sampleByGroup = undefined;
+    // The last of what its canary held has expired or been cancelled, so the hold can go.
+    if (progress.canary?.state === 'held' && left(feed) === 0) await closeFeed(ledger, feed, 'skipped');
   }
   saveFeeds(ledger.db, feeds);
+}
+
+function followGroup({ canary, sampleByGroup }: Progress, { span, from, ending }: Move): void {
+  const entry = canary && span.lastId >= canary.fromId && sampleByGroup?.find(([grp]) => grp === span.grp);
+  if (entry) entry[1] += ending ? -span.count : from === 'failed' ? span.count : 0;
 }
 
 function follow(canary: Canary, { span, from, to, ending }: Move, now: number): Canary {
@@ -57,7 +68,7 @@ async function judge(ledger: Ledger, feed: Feed): Promise<void> {
   if (canary?.state !== 'sampling') return;
   const verdict = judgeSample(canary);
   // With nobody left to reach there is nothing to hold.
-  if (verdict === 'held' && feed.stage === 'done') return;
+  if (verdict === 'held' && feed.stage === 'done' && canary.open <= canary.rules.sample) return;
   canary.state = verdict;
   if (verdict === 'sampling') return;
   ledger.hasMoreToDo = true;
@@ -79,6 +90,7 @@ async function judge(ledger: Ledger, feed: Feed): Promise<void> {
 export async function releaseFeeds(ledger: Ledger, holds: readonly HoldRow[]): Promise<number> {
   const { db, provider } = ledger;
   await ledger.flush();
+  noteProgress(ledger);
   const feeds = await feedsOwning(
     db,
     holds.filter(({ kind }) => kind === 'canary').map(({ tag }) => tag),

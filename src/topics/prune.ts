@@ -2,8 +2,8 @@ import { HOUR, SECOND } from '../basics/time.js';
 import type { Cutoffs } from '../dispatch/extension.js';
 import type { Tx } from '../dispatch/operation.js';
 import { among, forEach, SKIP_LOCKED, sql } from '../store/sql.js';
-import { discardBatch } from './imports.js';
-import { feedsOf, left } from './publications.js';
+import { discardBatch } from './cohorts.js';
+import { feedsOf, left } from './feed.js';
 
 const BATCH = 500;
 

@@ -8,7 +8,7 @@ import { EVENTS_TOPIC, joinTags, tag } from '../dispatch/tags.js';
 import { type Claim, claimKeys } from '../messages/idempotency.js';
 import { type LaneIndex, laneIndex, URGENT } from '../rules/lanes.js';
 import { among, insert, sql } from '../store/sql.js';
-import { type Feed, saveFeeds, type Terms } from './feed.js';
+import { type Feed, PROBE_SOURCE, saveFeeds, type Terms } from './feed.js';
 import type { CohortRow } from './rows.js';
 
 /** A publication that has been checked and serialised. */
@@ -159,7 +159,7 @@ function newFeed({ id, publicId, salt, expiresAt, prepared }: Stored, cohort: Co
   const cohortTag = tag('cohort', cohort.id);
   const terms: Terms = {
     salt,
-    source: joinTags(tag('topic', topic), cohortTag, prepared.source, probe && '/sample/'),
+    source: joinTags(tag('topic', topic), cohortTag, prepared.source, probe && PROBE_SOURCE),
     owner: joinTags(tag('topic', topic), tag('publication', publicId), cohortTag),
     label,
     size,

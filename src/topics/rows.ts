@@ -3,6 +3,7 @@ import type { Extra } from '../dispatch/ledger/contents.js';
 import type { LaneIndex } from '../rules/lanes.js';
 import type { Limit } from '../rules/limit.js';
 import type { RetryOptions } from '../rules/retry.js';
+import { type Sql, sql } from '../store/sql.js';
 
 export interface TopicRow {
   id: number;
@@ -46,12 +47,26 @@ export interface SubscriptionRow {
 }
 
 export interface SubscriptionExtra extends Extra {
-  /** As it was given, to be shown. The limit in force is its group's. */
+  /** Its group enforces it. */
   limit?: Limit;
+  deadLetter?: string;
   retry?: Extra['retry'] & RetryOptions;
 }
 
+export function extraOf({ extra }: Pick<SubscriptionRow, 'extra'>): SubscriptionExtra {
+  return extra ? JSON.parse(extra) : {};
+}
+
+/** A cheap first test for a field of `extra`. A subscription's data can pass it too. */
+export function mayHave(extra: Sql, field: keyof SubscriptionExtra): Sql {
+  return sql`${extra} LIKE ${`%"${field}":%`}`;
+}
+
 export type SubscriptionKey = Pick<SubscriptionRow, 'cohort' | 'position'>;
+
+export function byKey({ cohort, position }: SubscriptionKey): Sql {
+  return sql`cohort = ${cohort} AND position = ${position}`;
+}
 
 export function subscriptionId({ cohort, position }: SubscriptionKey): string {
   return formatId('sub', SMALLEST_SALT + cohort, position);

@@ -1,40 +1,26 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
-import { type Page, toPage } from '../basics/page.js';
-import { isoTime } from '../basics/time.js';
 import type { SuppressedAddress } from '../dispatch/extension.js';
 import { Ledger } from '../dispatch/ledger/ledger.js';
 import { operation, type Tx } from '../dispatch/operation.js';
 import { groupOfScope } from '../dispatch/tags.js';
-import { overrideGroup } from '../messages/change.js';
-import { limitSchema, type Window } from '../rules/limit.js';
-import { allOf, among, equals, FOR_UPDATE, type Sql, sql } from '../store/sql.js';
+import { allOf, among, FOR_UPDATE, sql } from '../store/sql.js';
 import { lift } from '../suppressions/operations.js';
-import {
-  type CohortRow,
-  cohortName,
-  type SubscriptionExtra,
-  type SubscriptionKey,
-  type SubscriptionRow,
-  subscriptionId,
-} from './rows.js';
+import { byKey, type CohortRow, type SubscriptionKey, type SubscriptionRow, subscriptionId } from './rows.js';
+import { countLimits, hasLimit } from './subscription-limits.js';
 import { ensureTopic, findTopic } from './topics.js';
-import type { Subscription } from './types.js';
 
 export interface PreparedSubscription
   extends Pick<SubscriptionRow, 'provider' | 'address' | 'grp' | 'filter' | 'extra'> {
   topic: string;
-  windows: Window[] | undefined;
   optedIn: boolean;
 }
-
-const byKey = ({ cohort, position }: SubscriptionKey) => sql`cohort = ${cohort} AND position = ${position}`;
 
 // Locks are taken in one order: the provider's ledger, which its turn has when it finds an address gone, then
 // the topic's cohort of single subscriptions, then a subscription.
 
 export const subscribe = operation('topics.subscribe', 'write', async (tx, all: PreparedSubscription[]) => {
-  const withLimits = new Set(all.filter(({ windows }) => windows).map(({ provider }) => provider));
+  const withLimits = new Set(all.filter(hasLimit).map(({ provider }) => provider));
   for (const provider of [...withLimits].sort()) await Ledger.open(tx, provider);
   const byCohort = groupBy([...all.entries()], ([, { topic, provider }]) => `${topic} ${provider}`);
   const results = [];
@@ -46,7 +32,7 @@ export const subscribe = operation('topics.subscribe', 'write', async (tx, all: 
 
 async function subscribeOne(tx: Tx, given: PreparedSubscription): Promise<{ id: string; optedOut?: true }> {
   const { db } = tx;
-  const { provider, address, grp, filter, extra, windows, optedIn } = given;
+  const { provider, address, grp, filter, extra, optedIn } = given;
   const { id: topicId } = await ensureTopic(tx, given.topic);
   // Locking the cohort also makes replicas that subscribe the same address take turns.
   const singles = await lockSingles(tx, topicId, provider);
@@ -75,19 +61,9 @@ async function subscribeOne(tx: Tx, given: PreparedSubscription): Promise<{ id: 
   if (!inserted) return subscribeOne(tx, given);
   resize(tx, key.cohort, ended ? 0 : 1, kept ? 0 : 1);
 
-  if (old && (!windows || old.grp !== grp)) await dropLimit(tx, old);
-  if (windows) await overrideGroup(tx, { provider, grp, rules: { windows } });
+  if (old) await countLimits(tx, provider, [old], -1);
+  await countLimits(tx, provider, [given], 1);
   return { id: subscriptionId(key), ...(ended && { optedOut: true }) };
-}
-
-/** An address's subscriptions to other topics may share the group, which then takes the limit of one of those. */
-async function dropLimit(tx: Tx, former: SubscriptionRow): Promise<void> {
-  if (!extraOf(former).limit) return;
-  const { provider, address, grp } = former;
-  const others = await tx.db.all<Pick<SubscriptionRow, 'extra'>>(sql`
-    SELECT extra FROM gatun.subscriptions WHERE address = ${address} AND provider = ${provider} AND grp = ${grp}`);
-  const limit = others.map((other) => extraOf(other).limit).find(Boolean);
-  await overrideGroup(tx, { provider, grp, rules: limit ? { windows: limitSchema.parse(limit) } : null });
 }
 
 async function lockSingles(tx: Tx, topicId: number, provider: string): Promise<CohortRow> {
@@ -105,10 +81,6 @@ export function resize({ db }: Tx, cohort: number, members: number, positions = 
   db.write(sql`
     UPDATE gatun.cohorts SET size = size + ${members}, positions = positions + ${positions}, touched_at = ${db.time}
     WHERE id = ${cohort}`);
-}
-
-export function extraOf({ extra }: Pick<SubscriptionRow, 'extra'>): SubscriptionExtra {
-  return extra ? JSON.parse(extra) : {};
 }
 
 export interface Leaving {
@@ -129,16 +101,16 @@ export const unsubscribe = operation(
     const find = sql`SELECT * FROM gatun.subscriptions WHERE ${which} AND topic_id = ${topicId}`;
     const seen = await db.one<SubscriptionRow>(find);
     if (!seen) return false;
-    if (extraOf(seen).limit) await Ledger.open(tx, seen.provider);
+    if (hasLimit(seen)) await Ledger.open(tx, seen.provider);
     await lockSingles(tx, topicId, seen.provider);
     const row = await db.one<SubscriptionRow>(sql`${find} ${FOR_UPDATE}`);
-    if (!row) return false;
+    if (!row || (row.ended === 'optOut' && !optOut)) return false;
     // An opt-out keeps its row, which is what stops an import from adding the address again.
     if (optOut)
       db.write(sql`UPDATE gatun.subscriptions SET ended = 'optOut', extra = NULL WHERE ${byKey(row)}`);
-    else if (row.ended !== 'optOut') db.write(sql`DELETE FROM gatun.subscriptions WHERE ${byKey(row)}`);
+    else db.write(sql`DELETE FROM gatun.subscriptions WHERE ${byKey(row)}`);
     if (!row.ended) resize(tx, row.cohort, -1);
-    await dropLimit(tx, row);
+    await countLimits(tx, row.provider, [row], -1);
     return !row.ended;
   },
 );
@@ -164,86 +136,4 @@ export async function markSuppressed(
     for (const [cohort, { length }] of groupBy(changed, ([id]) => id))
       resize(tx, cohort, suppressed ? -length : length);
   }
-}
-
-type NamedCohort = CohortRow & { topic: string };
-
-function openCohorts({ db }: Tx, which: Sql, limit: number): Promise<NamedCohort[]> {
-  return db.all<NamedCohort>(sql`
-    SELECT c.*, t.name AS topic FROM gatun.cohorts c JOIN gatun.topics t ON t.id = c.topic_id
-    WHERE c.stage = 'open' AND c.size > 0 AND ${which} ORDER BY c.id + 0 LIMIT ${limit}`);
-}
-
-export const getSubscription = operation(
-  'topics.getSubscription',
-  'read',
-  async (tx, target: SubscriptionKey | { topic: string; provider: string; to?: string }) => {
-    const which =
-      'cohort' in target
-        ? byKey(target)
-        : sql`
-      address = ${target.to ?? ''} AND provider = ${target.provider}
-      AND topic_id = (SELECT id FROM gatun.topics WHERE name = ${target.topic})`;
-    const row = await tx.db.one<SubscriptionRow>(
-      sql`SELECT * FROM gatun.subscriptions WHERE ${which} AND ended IS NULL`,
-    );
-    const [cohort] = row ? await openCohorts(tx, sql`c.id = ${row.cohort}`, 1) : [];
-    return row && cohort && present(row, cohort);
-  },
-);
-
-/** A cursor is a cohort and a position in one number. */
-const POSITIONS = 2 ** 28;
-
-export const listSubscriptions = operation(
-  'topics.listSubscriptions',
-  'read',
-  async (
-    tx,
-    { topic, limit, cursor = 0 }: { topic?: string; limit: number; cursor?: number },
-  ): Promise<Page<Subscription>> => {
-    const from = Math.floor(cursor / POSITIONS);
-    const found: [SubscriptionRow, NamedCohort][] = [];
-    for (const cohort of await openCohorts(
-      tx,
-      allOf(equals('t.name', topic), sql`c.id >= ${from}`),
-      limit + 2,
-    )) {
-      const rows = await tx.db.all<SubscriptionRow>(sql`
-        SELECT * FROM gatun.subscriptions
-        WHERE cohort = ${cohort.id} AND position > ${cohort.id === from ? cursor % POSITIONS : 0} AND ended IS NULL
-        ORDER BY position LIMIT ${limit + 1 - found.length}`);
-      for (const row of rows) found.push([row, cohort]);
-      if (found.length > limit) break;
-    }
-    return toPage(
-      found,
-      limit,
-      ([row]) => row.cohort * POSITIONS + row.position,
-      (pair) => present(...pair),
-    );
-  },
-);
-
-function present(row: SubscriptionRow, cohort: NamedCohort): Subscription {
-  const { data, options, retry, limit } = extraOf(row);
-  const [filterScope, filter] = row.filter ? JSON.parse(row.filter) : [];
-  const given = {
-    to: row.address || undefined,
-    group: row.grp || undefined,
-    filter,
-    filterScope,
-    data,
-    options,
-    retry,
-    limit,
-  };
-  return {
-    id: subscriptionId(row),
-    topic: cohort.topic,
-    provider: row.provider,
-    cohort: cohortName(cohort),
-    createdAt: isoTime(row.createdAt),
-    ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
-  };
 }

@@ -1,16 +1,18 @@
 import { sum } from '../basics/collections.js';
+import { must } from '../basics/errors.js';
 import type { Uncounted } from '../dispatch/extension.js';
 import { findHeld } from '../dispatch/ledger/hold-rows.js';
 import type { Ledger } from '../dispatch/ledger/ledger.js';
 import { firstId, type Span } from '../dispatch/ledger/span.js';
 import type { Tx } from '../dispatch/operation.js';
-import { newCanary, samplesWanted } from '../rules/canary.js';
+import { type Canary, newCanary, samplesWanted } from '../rules/canary.js';
 import { type PerLane, URGENT } from '../rules/lanes.js';
 import type { Policy } from '../rules/policy.js';
-import { sql } from '../store/sql.js';
+import { allOf, sql } from '../store/sql.js';
 import { Expansion } from './expand.js';
-import { closeFeed, type Feed, readFeeds, saveFeeds } from './feed.js';
-import { findFirstBehind, lineOf, moveUp, NEW_FEEDS_PER_TURN, SUBSCRIBERS_PER_TURN } from './lines.js';
+import { closeFeed, type Feed, saveFeeds } from './feed.js';
+import { findFirstBehind, lineOf, moveUp, SUBSCRIBERS_PER_TURN } from './lines.js';
+import { feedsForTurn, noteProgress, readyQueues } from './rota.js';
 
 /** Messages that a feed keeps ready beyond the turn's demand. A cohort this small is expanded at once. */
 const LOOKAHEAD = 128;
@@ -21,21 +23,10 @@ export const HAS_NEW_FEEDS = sql`
 
 /** Has each of a provider's publications make the messages that this turn could use. */
 export async function supply(ledger: Ledger, demand: PerLane<number>, policy: Policy): Promise<void> {
-  const { db, provider, now } = ledger;
-  const atWork = sql`SELECT * FROM gatun.feeds WHERE provider = ${provider} AND stage <> 'done'`;
+  const { db, now } = ledger;
   await ledger.flush();
-  const feeds = await readFeeds(
-    db,
-    sql`
-      SELECT * FROM (${atWork} AND stage = 'new' ORDER BY lane, publication LIMIT ${NEW_FEEDS_PER_TURN}) AS unseen
-      UNION ALL ${atWork} AND stage = 'open'
-      UNION ALL SELECT * FROM (
-        ${atWork} AND expires_at <= ${now} AND stage || '' IN ('behind', 'held')
-        ORDER BY expires_at LIMIT ${NEW_FEEDS_PER_TURN}) AS lapsed`,
-  );
+  const feeds = await feedsForTurn(ledger);
   if (feeds.length === 0) return;
-  ledger.hasMoreToDo ||= feeds.filter(({ stage }) => stage !== 'open').length >= NEW_FEEDS_PER_TURN;
-  feeds.sort((a, b) => a.lane - b.lane || a.publication - b.publication);
 
   const [held, firstBehind] = await Promise.all([
     findHeldFeeds(ledger, feeds),
@@ -66,19 +57,24 @@ export async function supply(ledger: Ledger, demand: PerLane<number>, policy: Po
     ledger,
     feeds.filter((feed) => firstBehind.has(lineOf(feed)) && !occupied.has(lineOf(feed))),
   );
+  if (expansion.work > 0) noteProgress(ledger);
 }
 
 /** A hold on one group stops that group's queue, and never the expansion. */
-export async function findHeldFeeds(ledger: Ledger, feeds: readonly Feed[]): Promise<Set<Feed>> {
-  const probes = feeds.map(({ lane, terms: { source, owner } }, lastId) => ({
-    lastId,
-    grp: '',
-    lane,
-    source,
-    owner,
-  }));
-  const held = await findHeld(ledger, probes);
-  return new Set(feeds.filter((_, index) => held.has(index)));
+export function findHeldFeeds(ledger: Ledger, feeds: readonly Feed[]): Promise<Set<Feed>> {
+  return findHeldAmong(ledger, feeds, ({ lane, terms }) => ({ ...terms, lane, grp: '' }));
+}
+
+async function findHeldAmong<Item>(
+  ledger: Ledger,
+  items: readonly Item[],
+  placeOf: (item: Item) => Pick<Span, 'grp' | 'lane' | 'source' | 'owner'>,
+): Promise<Set<Item>> {
+  const held = await findHeld(
+    ledger,
+    items.map((item, lastId) => ({ ...placeOf(item), lastId })),
+  );
+  return new Set(items.filter((_, index) => held.has(index)));
 }
 
 async function advance(
@@ -97,20 +93,38 @@ async function advance(
 
   const { canary } = progress;
   if (expansion.work >= SUBSCRIBERS_PER_TURN) ledger.hasMoreToDo = true;
-  else if (canary?.state === 'sampling') {
-    const spans = samplesWanted(canary) > 0 ? await expansion.sample(feed, samplesWanted(canary)) : [];
-    canary.fromId = Math.min(canary.fromId, ...spans.map(firstId));
-    canary.open += countOf(spans);
-    ledger.hasMoreToDo ||= feed.stage !== 'done' && samplesWanted(canary) > 0;
-  } else {
+  else if (canary?.state === 'sampling') await drawCanary(ledger, expansion, feed, canary);
+  else {
     const ready = feed.remaining > LOOKAHEAD ? await countReady(ledger, feed, demand + 1) : 0;
     const wanted = ready > demand ? 0 : Math.min(SUBSCRIBERS_PER_TURN, demand - ready + LOOKAHEAD + 1);
     const spans = wanted > 0 ? await expansion.next(feed, wanted) : [];
     // Filters may have let too few through, or the groups that they are in may all prove to be blocked.
-    const mayRunDry = countOf(spans.filter(({ grp }) => grp === terms.grp)) + ready <= demand;
+    const mayRunDry = countOf(spans.filter(({ grp }) => grp === '')) + ready <= demand;
     ledger.hasMoreToDo ||= feed.stage !== 'done' && wanted > 0 && mayRunDry;
   }
   if (feed.stage === 'new') feed.stage = 'open';
+}
+
+/** A delivery in a held group gives no answer, so another is drawn in its place. */
+async function drawCanary(ledger: Ledger, expansion: Expansion, feed: Feed, canary: Canary): Promise<void> {
+  const byGroup = new Map(feed.progress.sampleByGroup);
+  const held = await findHeldAmong(ledger, [...byGroup.keys()], (grp) => ({
+    ...feed.terms,
+    lane: feed.lane,
+    grp,
+  }));
+  const stuck = sum([...held].map((grp) => must(byGroup.get(grp))));
+  if (stuck > 0) canary.slow = true;
+  const wanted = samplesWanted({ ...canary, open: canary.open - stuck });
+  if (wanted === 0) return;
+
+  const spans = await expansion.sample(feed, wanted, held);
+  canary.fromId = Math.min(canary.fromId, ...spans.map(firstId));
+  canary.open += countOf(spans);
+  for (const { grp, count } of spans) if (grp) byGroup.set(grp, (byGroup.get(grp) ?? 0) + count);
+  if (byGroup.size > 0) feed.progress.sampleByGroup = [...byGroup];
+  // Too few may have been drawn, or their groups may prove to be held.
+  ledger.hasMoreToDo ||= feed.stage !== 'done' && countOf(spans.filter(({ grp }) => grp === '')) < wanted;
 }
 
 async function drawProbe(ledger: Ledger, expansion: Expansion, feed: Feed, sample: number): Promise<void> {
@@ -124,21 +138,16 @@ function countOf(spans: readonly Span[]): number {
 }
 
 /** How many of the cohort's messages could go now, counting no further than `enough`. */
-async function countReady(
-  { db, provider, now }: Ledger,
-  { lane, terms: { source, grp } }: Feed,
-  enough: number,
-) {
+async function countReady(ledger: Ledger, { lane, terms: { source, grp } }: Feed, enough: number) {
+  const { db, provider } = ledger;
+  const unblocked = sql`${readyQueues(ledger, lane)} AND source = ${source} AND source <> '/direct/'`;
   const counts = await db.tuples<[number | null]>(sql`
     SELECT SUM(count) FROM (
       SELECT count FROM gatun.spans
       WHERE provider = ${provider} AND grp = ${grp} AND lane = ${lane} AND source = ${source} AND stage = 'ready'
+        AND ${allOf(grp !== '' && sql`EXISTS (${unblocked} AND grp = ${grp})`)}
       LIMIT ${enough}) AS shared
-    UNION ALL SELECT COUNT(*) FROM (
-      SELECT 1 FROM gatun.queues
-      WHERE provider = ${provider} AND source = ${source} AND source <> '/direct/' AND lane = ${lane}
-        AND ready_at <= ${now} AND grp <> ${grp}
-      LIMIT ${enough}) AS own`);
+    UNION ALL SELECT COUNT(*) FROM (${unblocked} AND grp <> ${grp} LIMIT ${enough}) AS own`);
   return sum(counts.map(([count]) => count ?? 0));
 }
 

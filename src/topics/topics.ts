@@ -4,6 +4,7 @@ import { toPage } from '../basics/page.js';
 import { isoTime } from '../basics/time.js';
 import { operation, type Tx } from '../dispatch/operation.js';
 import { among, sql } from '../store/sql.js';
+import { dropCohorts } from './cohorts.js';
 import { type CohortRow, cohortName, type TopicRow } from './rows.js';
 import type { TopicSummary } from './types.js';
 
@@ -31,13 +32,9 @@ export const createTopics = operation(
 );
 
 /** Returns the topic's cohorts, whose subscriptions are then deleted a batch at a time. */
-export const dropTopic = operation('topics.drop', 'write', async ({ db }, name: string) => {
-  const topic = await db.one<TopicRow>(sql`DELETE FROM gatun.topics WHERE name = ${name} RETURNING id`);
-  if (!topic) return undefined;
-  const cohorts = await db.tuples<[number]>(
-    sql`UPDATE gatun.cohorts SET stage = 'dropped' WHERE topic_id = ${topic.id} RETURNING id`,
-  );
-  return cohorts.flat();
+export const dropTopic = operation('topics.drop', 'write', async (tx, name: string) => {
+  const topic = await tx.db.one<TopicRow>(sql`DELETE FROM gatun.topics WHERE name = ${name} RETURNING id`);
+  return topic && dropCohorts(tx, sql`topic_id = ${topic.id}`);
 });
 
 export const getTopic = operation('topics.get', 'read', async (tx, name: string) => {

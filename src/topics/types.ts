@@ -28,9 +28,11 @@ export interface SubscriptionInput<ProviderName = string> {
   filter?: object;
   filterScope?: 'attributes' | 'payload';
   retry?: RetryOptions;
-  /** A rate for this subscriber. It becomes the limit of its group, which is its address unless named. */
+  /** A rate for this subscriber. It holds for its whole group, which is its address unless named. */
   limit?: Limit;
   group?: string;
+  /** A queue, which gets a copy of each delivery that fails. */
+  deadLetter?: string;
   /** Handed to `render` and to the adapter. */
   data?: unknown;
   /** The adapter's own, as on a message. */

@@ -2,7 +2,7 @@ import { fakeProvider } from 'gatun/testing';
 import { Webhook } from 'standardwebhooks';
 import { expect, onTestFinished, test } from 'vitest';
 import { onEachStore } from '../support/stores.js';
-import { HOOK_SECRET, openEndpoint, text, thrownBy } from './endpoint.js';
+import { bodies, HOOK_SECRET, openEndpoint, text, thrownBy } from './endpoint.js';
 
 onEachStore((store) => {
   /** The subscriber answers notifications with `status`. */
@@ -113,5 +113,26 @@ onEachStore((store) => {
       numRetries: 1,
       minDelayTarget: 20,
     });
+  });
+
+  test('with a RedrivePolicy, a notification goes to the queue after its last retry', async () => {
+    const { clock, sns, sqs, receive, TopicArn, confirmation, notifications } = await open({}, 503);
+    const { SubscriptionArn } = await sns.confirmSubscription({ TopicArn, Token: confirmation.Token });
+    const redrive = () =>
+      sns.setSubscriptionAttributes({
+        SubscriptionArn,
+        AttributeName: 'RedrivePolicy',
+        AttributeValue: '{"deadLetterTargetArn":"arn:aws:sqs:us-east-1:000000000000:dead"}',
+      });
+    expect(await thrownBy(redrive())).toBe('InvalidParameterException');
+    const { QueueUrl } = await sqs.createQueue({ QueueName: 'dead' });
+    await redrive();
+
+    await sns.publish({ TopicArn, Message: 'hello', Subject: 'greeting' });
+    await clock.advance('30s');
+    expect(await receive(QueueUrl)).toEqual([]);
+    await clock.advance('1m');
+    expect(notifications()).toHaveLength(4);
+    expect(bodies(await receive(QueueUrl))).toEqual([notifications()[0].body]);
   });
 });

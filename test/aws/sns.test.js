@@ -102,11 +102,11 @@ onEachStore((store) => {
       4,
       [{ Id: 'bad', Code: 'InvalidParameter', SenderFault: true }],
     ]);
-    for (const Body of ['1', '2', '3']) {
-      const messages = await receive(QueueUrl);
-      expect(messages).toMatchObject([{ Body, Attributes: { MessageGroupId: 'g' } }]);
-      await sqs.deleteMessage({ QueueUrl, ReceiptHandle: messages[0].ReceiptHandle });
-    }
+    const messages = await receive(QueueUrl);
+    expect(messages).toMatchObject(
+      ['1', '2', '3'].map((Body) => ({ Body, Attributes: { MessageGroupId: 'g' } })),
+    );
+    for (const { ReceiptHandle } of messages) await sqs.deleteMessage({ QueueUrl, ReceiptHandle });
     expect(await receive(QueueUrl)).toEqual([]);
   });
 

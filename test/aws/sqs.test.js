@@ -167,7 +167,7 @@ onEachStore((store) => {
     const first = await send('a1', 'key');
     expect((await send('c1', 'key')).MessageId).toBe(first.MessageId);
     for (const body of ['a2', 'a2', 'b1']) await send(body);
-    expect([await takeAll(), await takeAll()]).toEqual([['a1', 'b1'], ['a2']]);
+    expect(await takeAll()).toEqual(['a1', 'b1', 'a2']);
     await clock.advance('299s');
     await send('a2');
     expect(await receive(QueueUrl)).toEqual([]);
@@ -175,6 +175,48 @@ onEachStore((store) => {
     expect((await send('a2')).SequenceNumber > first.SequenceNumber).toBe(true);
     expect(await takeAll()).toEqual(['a2']);
     expect(await thrownBy(sqs.sendMessage({ QueueUrl, MessageBody: 'x' }))).toBe('MissingParameter');
+  });
+
+  test('a FIFO receive takes several of a group, which then gives nobody more until they are all done', async () => {
+    const { clock, sqs, QueueUrl, receive } = await open('jobs.fifo', { FifoQueue: 'true' });
+    for (const MessageBody of '12345')
+      await sqs.sendMessage({
+        QueueUrl,
+        MessageBody,
+        MessageGroupId: 'a',
+        MessageDeduplicationId: MessageBody,
+      });
+    const three = () => receive(QueueUrl, { MaxNumberOfMessages: 3 });
+    const remove = ({ ReceiptHandle }) => sqs.deleteMessage({ QueueUrl, ReceiptHandle });
+    const taken = (await Promise.all([three(), three(), three()])).sort((a, b) => b.length - a.length);
+    expect(taken.map(bodies)).toEqual([['1', '2', '3'], [], []]);
+    await remove(taken[0][0]);
+    expect(await three()).toEqual([]);
+    await clock.advance('30s');
+    const again = await three();
+    expect(bodies(again)).toEqual(['2', '3', '4']);
+    await Promise.all(again.map(remove));
+    expect(bodies(await three())).toEqual(['5']);
+  });
+
+  test("what a native sender puts under this endpoint's own keys cannot fail a receive", async () => {
+    const { gatun, QueueUrl, receive } = await open();
+    const options = [
+      { attributes: { a: 1 } },
+      { attributes: null },
+      { attributes: { a: { Type: 'String' } } },
+    ];
+    for (const sqs of options) await gatun.send('jobs', { payload: 'sent', options: { sqs } });
+    await gatun.subscribe('orders', { provider: 'jobs', data: { sns: true } });
+    for (const extras of ['{"exact":{"a":null}}', '{"texts":{"undefined":1}}'])
+      await gatun.publish('orders', { payload: 'published', attributes: { 'AWS.SNS': extras } });
+    expect(bodies(await receive(QueueUrl)).sort()).toEqual([
+      'published',
+      'published',
+      'sent',
+      'sent',
+      'sent',
+    ]);
   });
 
   test("queues are made, changed, listed and deleted, and the config's own can be used", async () => {

@@ -1,6 +1,7 @@
 import { queue } from 'gatun';
 import { virtualClock } from 'gatun/testing';
 import { expect, test } from 'vitest';
+import { range } from '../support/stage.js';
 import { onEachStore } from '../support/stores.js';
 
 onEachStore((store) => {
@@ -63,5 +64,56 @@ onEachStore((store) => {
     await expect(gatun.putQueue('jobs')).rejects.toMatchObject({ code: 'conflict' });
     await expect(gatun.deleteQueue('mail')).rejects.toMatchObject({ code: 'not_found' });
     expect(await gatun.listQueues()).toEqual([]);
+  });
+
+  test('what a process sends before it hears of a deletion is cancelled, and stays out of a new queue', async () => {
+    const [one, other, clock] = await openTwo();
+    await one.putQueue('mail');
+    await other.deleteQueue('mail');
+    const pulled = await one.send('mail', { payload: 1 });
+    await one.receive('mail');
+    const waiting = await one.send('mail', { payload: 2 });
+    await one.subscribe('orders', { provider: 'mail' });
+    const publication = await one.publish('orders', { payload: 3 });
+    await one.close();
+
+    await clock.advance('2s');
+    for (const { id } of [pulled, waiting]) expect((await other.get(id)).state).toBe('cancelled');
+    expect((await other.getPublication(publication.id)).counts.cancelled).toBe(1);
+    expect((await other.getTopic('orders')).subscribers).toBe(0);
+
+    await other.putQueue('mail');
+    await other.send('mail', { payload: 4 });
+    await clock.advance('2s');
+    expect(await other.receive('mail', { max: 5 })).toMatchObject([{ payload: 4 }]);
+  });
+
+  test("a config may take a deleted queue's name, while processes with the old config still run", async () => {
+    const place = { ...store.fresh(), clock: virtualClock() };
+    const old = await store.open(place);
+    await old.putQueue('mail');
+    await old.deleteQueue('mail');
+    const gatun = await store.open({ ...place, providers: { mail: queue() } });
+    await gatun.send('mail', { payload: 1 });
+    await place.clock.advance('2s');
+    expect(await gatun.receive('mail')).toMatchObject([{ payload: 1 }]);
+  });
+
+  test('a purge cancels messages at every stage, in many batches, and none of another queue', async () => {
+    const gatun = await store.open({ clock: virtualClock(), providers: { jobs: queue(), mail: queue() } });
+    await gatun.send('mail', { payload: 0 });
+    await gatun.sendMany('jobs', [
+      { payload: 1 },
+      { payload: 2 },
+      { payload: 3, sendAt: '2100-01-01T00:00:00Z' },
+    ]);
+    await gatun.receive('jobs');
+    await gatun.sendMany(
+      'jobs',
+      range(1100).map((n) => ({ payload: n, group: `g${n}` })),
+    );
+    expect(await gatun.purgeQueue('jobs')).toEqual({ cancelled: 1103 });
+    expect(await gatun.countQueue('jobs')).toEqual({ ready: 0, delayed: 0, pulled: 0 });
+    expect(await gatun.receive('mail')).toMatchObject([{ payload: 0 }]);
   });
 });

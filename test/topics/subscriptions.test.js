@@ -1,7 +1,7 @@
-import { Gone, handler } from 'gatun';
-import { drain } from 'gatun/testing';
+import { Gone, handler, queue } from 'gatun';
+import { drain, virtualClock } from 'gatun/testing';
 import { expect, test } from 'vitest';
-import { range } from '../support/stage.js';
+import { numbered, range } from '../support/stage.js';
 import { onEachStore } from '../support/stores.js';
 import { people, recipients, setUp } from './support.js';
 
@@ -94,5 +94,50 @@ onEachStore((store) => {
     }
     expect(fake.arrivals.map(({ payload }) => payload)).toEqual(['a', 'b']);
     expect((await gatun.listSubscriptions()).items).toMatchObject([{ topic: 'b' }]);
+  });
+
+  test("a subscription's limit holds beside its group's own settings, and ends with it or its topic", async () => {
+    const { gatun, fake } = await setUp(store);
+    /** The most calls in a second, from a burst of six to the group. */
+    async function rate() {
+      fake.arrivals.length = 0;
+      await gatun.sendMany('push', numbered(6, { group: 'shop' }));
+      await drain(gatun);
+      return fake.busiest('1s');
+    }
+    const subscribe = (to, limit) => gatun.subscribe('news', { ...push, to, group: 'shop', limit });
+    await gatun.setGroup('push', 'shop', { limit: '4/s' });
+    await subscribe('fast', '100/s');
+    expect(await rate()).toBe(4);
+    await subscribe('slow', '2/s');
+    await subscribe('slow too', '2/s');
+    await gatun.setGroup('push', 'shop', { limit: '5/s' });
+    expect(await rate()).toBe(2);
+    await gatun.unsubscribe('news', { ...push, to: 'slow too' });
+    expect(await rate()).toBe(2);
+    await subscribe('slow', '3/s');
+    expect(await rate()).toBe(3);
+    await gatun.deleteTopic('news');
+    expect(await rate()).toBe(5);
+  });
+
+  test("a delivery that fails is copied to its subscription's dead-letter queue, even if that ends the subscription", async () => {
+    const fail = () => {
+      throw new Gone();
+    };
+    const gatun = await store.open({
+      clock: virtualClock(),
+      providers: { push: handler(fail), stuck: queue() },
+    });
+    const subscribe = (to, more) => gatun.subscribe('news', { ...push, to, ...more });
+    await expect(subscribe('ann', { deadLetter: 'push' })).rejects.toMatchObject({ field: 'deadLetter' });
+    await subscribe('ann', { deadLetter: 'stuck', data: 'vip' });
+    await subscribe('bob', { data: { deadLetter: 'stuck' } });
+    await gatun.publish('news', { payload: 1 });
+    await gatun.startWorker();
+    await gatun.clock.advance('1s');
+    expect(await gatun.receive('stuck', { max: 5 })).toMatchObject([
+      { to: 'ann', payload: 1, subscription: { data: 'vip' }, original: { queue: 'push' } },
+    ]);
   });
 });

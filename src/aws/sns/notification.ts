@@ -1,41 +1,55 @@
-import type { Attributes, AttributeValue } from '../../adapters/adapter.js';
+import { z } from 'zod';
+import type { Attributes } from '../../adapters/adapter.js';
+import { tryJson } from '../../basics/json.js';
+import { isValue } from '../../filters/alternatives.js';
 import { RESERVED_PREFIX } from '../../filters/compile-filter.js';
-import type { AttributeValues } from '../attribute-values.js';
+import { attributeValuesSchema } from '../attribute-values.js';
 import { sequenceNumber } from '../fifo.js';
-import { isBinary, type MessageAttributes } from '../message-attributes.js';
+import { isBinary, type MessageAttributes, storedAttributesSchema } from '../message-attributes.js';
 import { isFifo } from '../names.js';
 
-export type Protocol = 'sqs' | 'http' | 'https';
+export const PROTOCOLS = ['sqs', 'http', 'https'] as const;
+export type Protocol = (typeof PROTOCOLS)[number];
+
+// Gatun's own API can store anything under the two keys below, so what does not fit its schema counts for nothing.
 
 /** What a subscription that was made through SNS keeps in its `data`, under `sns`. */
-export interface SnsSubscription {
-  protocol: Protocol;
-  topicArn: string;
+const subscriptionSchema = z.object({
+  protocol: z.enum(PROTOCOLS),
+  topicArn: z.string(),
   /** Of the endpoint, for the links in its messages. */
-  url: string;
-  attributes: AttributeValues;
-  contentType?: string;
+  url: z.string(),
+  attributes: attributeValuesSchema,
+  contentType: z.string().optional(),
   /** Set until an HTTP endpoint confirms, with the token. */
-  pending?: boolean;
-  token?: { hash: string; expiresAt: number };
-}
+  pending: z.boolean().optional(),
+  token: z.object({ hash: z.string(), expiresAt: z.number() }).optional(),
+});
+export type SnsSubscription = z.output<typeof subscriptionSchema>;
 
 /** What an SNS message has beside its text, which is the payload, and its attributes' plain values. */
-export interface Extras {
-  timestamp?: string;
-  subject?: string;
-  deduplicationId?: string;
-  /** Replaces the text for a protocol. */
-  texts?: Partial<Record<Protocol, string>>;
-  /** The attributes that their plain value would not give back exactly. */
-  exact?: MessageAttributes;
-}
+const extrasSchema = z
+  .object({
+    timestamp: z.string(),
+    subject: z.string(),
+    deduplicationId: z.string(),
+    /** Replaces the text for a protocol. */
+    texts: z.partialRecord(z.enum(PROTOCOLS), z.string().optional()),
+    /** The attributes that their plain value would not give back exactly. */
+    exact: storedAttributesSchema,
+  })
+  .partial();
+type Extras = z.output<typeof extrasSchema>;
 
 /** The attribute that carries the extras. Clients cannot use a name like it. */
 const EXTRAS = `${RESERVED_PREFIX}SNS`;
 
 export function snsOf(subscription: { data?: unknown } | undefined): SnsSubscription | undefined {
-  return (subscription?.data as { sns?: SnsSubscription } | null | undefined)?.sns;
+  return subscriptionSchema.safeParse((subscription?.data as { sns?: unknown } | null | undefined)?.sns).data;
+}
+
+export function isHttp(sns: SnsSubscription | undefined): sns is SnsSubscription {
+  return sns !== undefined && sns.protocol !== 'sqs';
 }
 
 /** A publication's attributes: plain values for filters and native subscribers, and the extras. */
@@ -55,25 +69,13 @@ export function toAttributes(typed: MessageAttributes, extras: Omit<Extras, 'exa
 function toPlain({ Type, Value }: MessageAttributes[string]): Attributes[string] {
   if (Type.startsWith('Number')) return Number(Value);
   if (Type !== 'String.Array') return isBinary(Type) ? [] : Value;
-  const items = readJson(Value);
-  return Array.isArray(items) ? items.filter(isScalar) : [];
-}
-
-function isScalar(value: unknown): value is AttributeValue {
-  return value === null || (typeof value === 'number' ? Number.isFinite(value) : typeof value !== 'object');
+  const items = tryJson(Value);
+  return Array.isArray(items) ? items.filter(isValue) : [];
 }
 
 function toTyped(value: Attributes[string]): MessageAttributes[string] {
   if (Array.isArray(value)) return { Type: 'String.Array', Value: JSON.stringify(value) };
   return { Type: typeof value === 'number' ? 'Number' : 'String', Value: String(value) };
-}
-
-function readJson(text: unknown): unknown {
-  try {
-    return JSON.parse(String(text));
-  } catch {
-    return undefined;
-  }
 }
 
 /** A payload that was not sent as text is read as its JSON. */
@@ -98,7 +100,7 @@ export function toNotification({ payload, publication, subscription, createdAt }
     deduplicationId,
     texts,
     exact,
-  }: Extras = (stored && readJson(stored)) || {};
+  } = (stored && extrasSchema.safeParse(tryJson(String(stored))).data) || {};
   const sns = snsOf(subscription);
   const attributes: MessageAttributes = {
     ...Object.fromEntries(Object.entries(plain).map(([name, value]) => [name, toTyped(value)])),

@@ -8,6 +8,7 @@ import { unsupported } from '../attribute-values.js';
 import { checkBatchSize, entriesSchema, runBatch } from '../batch.js';
 import { AwsError } from '../errors.js';
 import { deduplicate, fifoFields, sequenceNumber } from '../fifo.js';
+import { parseJson } from '../input.js';
 import {
   laneOf,
   type MessageAttributes,
@@ -16,7 +17,7 @@ import {
   sizeOfEntry,
 } from '../message-attributes.js';
 import { isFifo, nameInArn } from '../names.js';
-import { type Action, action, parseJson } from '../service.js';
+import { type Action, action } from '../service.js';
 import { toAttributes } from './notification.js';
 import { findTopic, MAX_MESSAGE_BYTES } from './topics.js';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { invalid, messageOf } from '../../basics/errors.js';
-import { validate } from '../../basics/validate.js';
+import { fields, validate } from '../../basics/validate.js';
 import type { Gatun } from '../../engine/types.js';
 import { compileFilter, RESERVED_PREFIX } from '../../filters/compile-filter.js';
 import type { Subscription, TopicSummary } from '../../topics/types.js';
@@ -12,10 +12,13 @@ import {
   withoutUnset,
 } from '../attribute-values.js';
 import { AwsError } from '../errors.js';
-import { parseJson } from '../service.js';
+import { parseJson } from '../input.js';
+import { isFifo, nameInArn } from '../names.js';
 import { lookUpQueue } from '../sqs/queues.js';
 import { effectivePolicy, toRetry } from './delivery-policy.js';
 import type { Protocol, SnsSubscription } from './notification.js';
+
+export type Target = Pick<Subscription, 'provider' | 'to'>;
 
 const subscriptionAttributes = attributesSchema({
   FilterPolicy: z.string(),
@@ -25,6 +28,8 @@ const subscriptionAttributes = attributesSchema({
   RedrivePolicy: z.string(),
   ReplayPolicy: unsupported('{}'),
 });
+
+const redriveSchema = fields({ deadLetterTargetArn: z.string().optional() });
 
 /** Until an endpoint confirms, its subscription asks for an attribute that no message has. */
 const UNTIL_CONFIRMED = {
@@ -42,28 +47,22 @@ export function changedAttributes(
     ...current,
     ...validate(subscriptionAttributes, changes, 'Attributes'),
   });
-  // A delivery to a queue cannot fail, so there its RedrivePolicy has nothing to do.
-  if (protocol !== 'sqs' && attributes.RedrivePolicy) {
-    throw invalid(
-      'RedrivePolicy',
-      'is not supported for HTTP; failed deliveries are kept, and "gatun replay" sends them again',
-    );
-  }
   if (protocol === 'sqs' && attributes.DeliveryPolicy)
     throw invalid('DeliveryPolicy', 'is for HTTP subscriptions only');
   return attributes;
 }
 
 /** Makes or replaces the Gatun subscription that does what an SNS subscription asks for. */
-export function saveSubscription(
+export async function saveSubscription(
   gatun: Gatun,
   topic: Pick<TopicSummary, 'name' | 'metadata'>,
-  { provider, to }: Pick<Subscription, 'provider' | 'to'>,
+  { provider, to }: Target,
   sns: SnsSubscription,
 ): Promise<{ id: string }> {
   const filter = filterOf(sns.attributes);
   const subscription = { provider, to, ...(sns.pending ? UNTIL_CONFIRMED : filter) };
   if (sns.protocol === 'sqs') {
+    // A delivery to a queue cannot fail, so here a RedrivePolicy has nothing to do.
     return gatun.subscribe(topic.name, { ...subscription, data: { sns }, options: { keep: true } });
   }
 
@@ -76,8 +75,19 @@ export function saveSubscription(
     ...subscription,
     retry: toRetry(healthyRetryPolicy),
     limit: rate ? `${rate}/s` : undefined,
+    deadLetter: await deadLetterOf(gatun, sns.attributes),
     data: { sns: { ...sns, contentType: requestPolicy.headerContentType } },
   });
+}
+
+async function deadLetterOf(gatun: Gatun, { RedrivePolicy }: AttributeValues): Promise<string | undefined> {
+  const arn = parseJson(redriveSchema, RedrivePolicy ?? '{}', 'RedrivePolicy').deadLetterTargetArn;
+  if (arn === undefined) return undefined;
+  const field = 'RedrivePolicy.deadLetterTargetArn';
+  const name = nameInArn('queue', arn, field);
+  if (isFifo(name) || !(await lookUpQueue(gatun, name)))
+    throw invalid(field, 'name a standard queue that exists');
+  return name;
 }
 
 function filterOf({

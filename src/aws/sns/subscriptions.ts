@@ -1,9 +1,7 @@
-import { hash, randomBytes, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { parseHttpUrl } from '../../adapters/transport/schemas.js';
 import { invalid, notFound } from '../../basics/errors.js';
-import { DAY, isoTime } from '../../basics/time.js';
 import { fields } from '../../basics/validate.js';
 import type { Gatun } from '../../engine/types.js';
 import type { Subscription } from '../../topics/types.js';
@@ -11,15 +9,12 @@ import { attributeValuesSchema, flag, withoutUnset } from '../attribute-values.j
 import { isFifo, type Names, nameInArn } from '../names.js';
 import { action, type Context } from '../service.js';
 import { findQueue } from '../sqs/queues.js';
+import { savePending } from './confirmation.js';
 import { effectivePolicy } from './delivery-policy.js';
-import { SNS_HTTP, snsOptions } from './http-provider.js';
-import { type Protocol, type SnsSubscription, snsOf } from './notification.js';
-import { changedAttributes, deliverPublished, saveSubscription } from './stored-subscription.js';
+import { SNS_HTTP } from './http-provider.js';
+import { PROTOCOLS, type Protocol, type SnsSubscription, snsOf } from './notification.js';
+import { changedAttributes, deliverPublished, saveSubscription, type Target } from './stored-subscription.js';
 import { findTopic, PAGE } from './topics.js';
-
-const CONFIRM_WITHIN = 2 * DAY;
-
-type Target = Pick<Subscription, 'provider' | 'to'>;
 
 async function targetOf(gatun: Gatun, topic: string, protocol: Protocol, endpoint: string): Promise<Target> {
   if (protocol === 'sqs') {
@@ -40,30 +35,6 @@ async function targetOf(gatun: Gatun, topic: string, protocol: Protocol, endpoin
   );
   if (!provider) throw invalid('Protocol', 'HTTP subscriptions need snsHttp() among the providers');
   return { provider, to: endpoint };
-}
-
-async function askToConfirm(
-  { gatun }: Context,
-  { provider, to }: Target,
-  { topicArn, url }: SnsSubscription,
-  Token: string,
-) {
-  const query = new URLSearchParams({ Action: 'ConfirmSubscription', TopicArn: topicArn, Token });
-  const confirmation = {
-    Type: 'SubscriptionConfirmation',
-    MessageId: randomUUID(),
-    Token,
-    TopicArn: topicArn,
-    Message: `To confirm that you want the messages of ${topicArn}, fetch the SubscribeURL.`,
-    SubscribeURL: `${url}/?${query}`,
-    Timestamp: isoTime(gatun.clock.now()),
-  };
-  const options = snsOptions({
-    'message-type': confirmation.Type,
-    'message-id': confirmation.MessageId,
-    'topic-arn': topicArn,
-  });
-  await gatun.send(provider, { to, payload: JSON.stringify(confirmation), options, ttl: CONFIRM_WITHIN });
 }
 
 async function findSubscription({ gatun, names }: Context, arn: string) {
@@ -99,7 +70,7 @@ export const subscriptionActions = {
   Subscribe: action(
     fields({
       TopicArn: z.string(),
-      Protocol: z.enum(['sqs', 'http', 'https'], 'only sqs, http and https are supported'),
+      Protocol: z.enum(PROTOCOLS, 'only sqs, http and https are supported'),
       Endpoint: z.string(),
       Attributes: attributeValuesSchema,
       ReturnSubscriptionArn: flag.optional(),
@@ -122,37 +93,12 @@ export const subscriptionActions = {
         url: names.url,
         attributes,
       };
-      const secret = randomBytes(32).toString('hex');
-      if (protocol !== 'sqs') {
-        sns.pending = true;
-        sns.token = { hash: hash('sha256', secret), expiresAt: gatun.clock.now() + CONFIRM_WITHIN };
-      }
-      const { id } = await saveSubscription(gatun, topic, target, sns);
-      if (sns.pending) await askToConfirm(context, target, sns, `${id}.${secret}`);
+      const pending = protocol !== 'sqs';
+      const { id } = await (pending ? savePending : saveSubscription)(gatun, topic, target, sns);
       const arn = names.subscriptionArn({ topic: topic.name, id });
       return {
-        SubscriptionArn: sns.pending && ReturnSubscriptionArn !== 'true' ? 'pending confirmation' : arn,
+        SubscriptionArn: pending && ReturnSubscriptionArn !== 'true' ? 'pending confirmation' : arn,
       };
-    },
-  ),
-
-  ConfirmSubscription: action(
-    fields({ TopicArn: z.string(), Token: z.string(), AuthenticateOnUnsubscribe: flag.optional() }),
-    async ({ gatun, names }, { TopicArn, Token }) => {
-      const [id = '', secret = ''] = Token.split('.');
-      const subscription = await gatun.getSubscription(id);
-      const sns = snsOf(subscription);
-      // Anyone may call this, so it says no more of a wrong token than of a wrong topic.
-      const isRight = sns?.token?.hash === hash('sha256', secret) && sns.token.expiresAt > gatun.clock.now();
-      if (!isRight || subscription?.topic !== nameInArn('topic', TopicArn, 'TopicArn')) {
-        throw invalid('Token', 'is wrong, or has expired; subscribe again for a new one');
-      }
-      if (sns.pending)
-        await saveSubscription(gatun, await findTopic(gatun, TopicArn), subscription, {
-          ...sns,
-          pending: undefined,
-        });
-      return { SubscriptionArn: names.subscriptionArn(subscription) };
     },
   ),
 

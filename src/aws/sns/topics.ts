@@ -16,7 +16,7 @@ import { checkNewName, isFifo, nameInArn } from '../names.js';
 import { action } from '../service.js';
 import { effectiveTopicPolicy } from './delivery-policy.js';
 import { SNS_HTTP } from './http-provider.js';
-import { snsOf } from './notification.js';
+import { isHttp, snsOf } from './notification.js';
 import { allSubscriptions, deliverPublished, saveSubscription } from './stored-subscription.js';
 
 export const PAGE = 100;
@@ -114,8 +114,7 @@ export const topicActions = {
       // Each HTTP subscription holds the retry policy and the rate that result for it.
       for await (const subscription of allSubscriptions(gatun, name)) {
         const sns = snsOf(subscription);
-        if (sns && sns.protocol !== 'sqs')
-          await saveSubscription(gatun, { name, metadata }, subscription, sns);
+        if (isHttp(sns)) await saveSubscription(gatun, { name, metadata }, subscription, sns);
       }
       return undefined;
     },

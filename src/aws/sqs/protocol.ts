@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { AwsError } from '../errors.js';
-import { parseJson, type Service } from '../service.js';
+import { parseJson } from '../input.js';
+import type { Service } from '../service.js';
 import { queueActions } from './queues.js';
 import { receiveActions } from './receive.js';
 import { sendActions } from './send.js';

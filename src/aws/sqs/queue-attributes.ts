@@ -14,8 +14,8 @@ import {
   withoutUnset,
 } from '../attribute-values.js';
 import { AwsError } from '../errors.js';
+import { parseJson } from '../input.js';
 import { isFifo, type Names, nameInArn } from '../names.js';
-import { parseJson } from '../service.js';
 
 /** The attributes that Gatun acts on are its options, and the rest are its metadata. */
 export type Queue = Omit<StoredQueue, 'createdAt'> & { createdAt?: string };

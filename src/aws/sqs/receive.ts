@@ -11,10 +11,10 @@ import { sequenceNumber } from '../fifo.js';
 import { isBinary, type MessageAttributes, md5OfAttributes } from '../message-attributes.js';
 import { isFifo, type Names } from '../names.js';
 import { type Action, action } from '../service.js';
-import { toNotification, toText } from '../sns/notification.js';
+import { isHttp, snsOf, toNotification, toText } from '../sns/notification.js';
 import { MAX_VISIBILITY, MAX_WAIT } from './queue-attributes.js';
 import { findQueue, queueUrl } from './queues.js';
-import type { SqsOptions } from './send.js';
+import { type SqsOptions, sqsOptionsOf } from './send.js';
 
 const visibility = z.int().min(0).max(MAX_VISIBILITY);
 const nameList = z.array(z.string()).default([]);
@@ -46,7 +46,7 @@ function contentOf({
       subscription,
       createdAt: original?.createdAt ?? createdAt,
     });
-  return { ...(options as { sqs?: SqsOptions } | null | undefined)?.sqs, body: toText(payload) };
+  return { ...sqsOptionsOf(options), body: toText(payload) };
 }
 
 function toMessage(received: Received, request: z.output<typeof receiveSchema>, names: Names) {
@@ -68,7 +68,8 @@ function toMessage(received: Received, request: z.output<typeof receiveSchema>, 
     MessageDeduplicationId: deduplicationId,
     SequenceNumber: isFifo(request.QueueUrl) ? sequenceNumber('msg', id) : undefined,
     AWSTraceHeader: traceHeader,
-    DeadLetterQueueSourceArn: original && names.queueArn(original.queue),
+    DeadLetterQueueSourceArn:
+      original && !isHttp(snsOf(received.subscription)) ? names.queueArn(original.queue) : undefined,
   });
   const chosen = pick(attributes, request.MessageAttributeNames);
   return {
@@ -150,7 +151,7 @@ export const receiveActions = {
     const visibility = VisibilityTimeout && VisibilityTimeout * SECOND;
     const received = await hold((signal) =>
       // A poll that a stopping server cuts short is an empty one, and the client simply polls again.
-      gatun.receive(name, { max, wait, visibility, signal }).catch((error: unknown) => {
+      gatun.receive(name, { max, wait, visibility, runs: isFifo(name), signal }).catch((error: unknown) => {
         if (signal.aborted) return [];
         throw error;
       }),

@@ -9,11 +9,11 @@ import { AwsError } from '../errors.js';
 import { deduplicate, fifoFields, sequenceNumber } from '../fifo.js';
 import {
   laneOf,
-  type MessageAttributes,
   md5OfAttributes,
   messageAttributesSchema,
   sizeOf,
   sizeOfEntry,
+  storedAttributesSchema,
 } from '../message-attributes.js';
 import { isFifo } from '../names.js';
 import { type Action, action } from '../service.js';
@@ -21,11 +21,19 @@ import { MAX_DELAY, MAX_MESSAGE_BYTES, type Queue } from './queue-attributes.js'
 import { findQueue, queueUrl } from './queues.js';
 
 /** What a message that was sent through SQS keeps in its `options`, under `sqs`. Its body is the payload. */
-export interface SqsOptions {
-  attributes?: MessageAttributes;
-  senderId?: string;
-  deduplicationId?: string;
-  traceHeader?: string;
+const sqsOptionsSchema = z
+  .object({
+    attributes: storedAttributesSchema,
+    senderId: z.string(),
+    deduplicationId: z.string(),
+    traceHeader: z.string(),
+  })
+  .partial();
+export type SqsOptions = z.output<typeof sqsOptionsSchema>;
+
+/** A native sender may have put anything there, which then counts for nothing. */
+export function sqsOptionsOf(options: unknown): SqsOptions | undefined {
+  return sqsOptionsSchema.safeParse((options as { sqs?: unknown } | null | undefined)?.sqs).data;
 }
 
 const MAX_ATTRIBUTES = 10;

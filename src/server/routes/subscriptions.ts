@@ -24,6 +24,7 @@ const subscriptionShape: s.ShapeOf<Omit<SubscriptionInput, 'secret' | 'optedIn'>
   retry: s.retry.optional(),
   limit: s.limit.optional(),
   group: s.text.optional(),
+  deadLetter: s.text.optional(),
   data: s.anyJson,
   options: s.anyJson,
 };

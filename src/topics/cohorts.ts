@@ -1,0 +1,54 @@
+import type { Core } from '../dispatch/core.js';
+import { Ledger } from '../dispatch/ledger/ledger.js';
+import { operation, type Tx } from '../dispatch/operation.js';
+import { type Sql, sql } from '../store/sql.js';
+import { type CohortRow, mayHave } from './rows.js';
+import { countLimits, type Limited } from './subscription-limits.js';
+
+/** A cohort is stored and deleted this many rows to a transaction. */
+export const BATCH_ROWS = 2000;
+
+/** Takes cohorts out of reach, and returns them for `discardCohorts`. */
+export async function dropCohorts({ db }: Tx, which: Sql): Promise<number[]> {
+  const dropped = await db.tuples<[number]>(
+    sql`UPDATE gatun.cohorts SET stage = 'dropped' WHERE ${which} RETURNING id`,
+  );
+  return dropped.flat();
+}
+
+export async function discardCohorts(core: Core, cohorts: readonly number[]): Promise<void> {
+  for (const cohort of cohorts) while (await core.run(discardCohort, cohort));
+}
+
+export const discardCohort = operation('topics.discardCohort', 'write', discardBatch);
+
+/** Deletes a batch of a cohort that is not open, and at last the cohort. Says whether there is more. */
+export async function discardBatch(tx: Tx, id: number): Promise<boolean> {
+  const { db } = tx;
+  const subscriptions = firstBatch(sql`gatun.subscriptions`, id);
+  const mayHaveLimit = mayHave(sql`extra`, 'limit');
+  const limited = await db.one<Pick<CohortRow, 'provider'>>(
+    sql`SELECT provider ${subscriptions} AND ${mayHaveLimit} LIMIT 1`,
+  );
+  // The ledger is locked before the cohort, as everywhere.
+  if (limited) await Ledger.open(tx, limited.provider);
+  if ((await dropCohorts(tx, sql`id = ${id} AND stage <> 'open'`)).length === 0) return false;
+
+  const deleted = await db.all<Limited>(
+    sql`DELETE ${subscriptions} RETURNING grp, CASE WHEN ${mayHaveLimit} THEN extra END AS extra`,
+  );
+  if (limited) await countLimits(tx, limited.provider, deleted, -1);
+  if (deleted.length === BATCH_ROWS) return true;
+  const updates = await db.tuples(sql`DELETE ${firstBatch(sql`gatun.import_updates`, id)} RETURNING 1`);
+  if (updates.length === BATCH_ROWS) return true;
+  db.write(sql`DELETE FROM gatun.cohorts WHERE id = ${id}`);
+  return false;
+}
+
+/** The first rows of a cohort, to follow `SELECT …` or `DELETE`. */
+export function firstBatch(table: Sql, cohort: number): Sql {
+  return sql`
+    FROM ${table} WHERE cohort = ${cohort} AND position <= (
+      SELECT MAX(position) FROM (
+        SELECT position FROM ${table} WHERE cohort = ${cohort} ORDER BY position LIMIT ${BATCH_ROWS}) AS batch)`;
+}

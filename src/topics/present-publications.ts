@@ -1,0 +1,109 @@
+import { groupBy, sum } from '../basics/collections.js';
+import { must } from '../basics/errors.js';
+import { formatId } from '../basics/ids.js';
+import { isoTime } from '../basics/time.js';
+import type { ProviderDescription } from '../dispatch/core.js';
+import { holdsCovering } from '../dispatch/ledger/hold-rows.js';
+import { noMessages, parseState } from '../dispatch/ledger/provider-state.js';
+import { readTime, type Tx } from '../dispatch/operation.js';
+import { LANES } from '../rules/lanes.js';
+import { Outlook } from '../status/outlook.js';
+import { estimateFinish } from '../status/rates.js';
+import { among, sql } from '../store/sql.js';
+import { type Feed, feedsOf, left } from './feed.js';
+import { cohortName, type PublicationRow } from './rows.js';
+import type { CohortProgress, Publication } from './types.js';
+
+export type Descriptions = Record<string, ProviderDescription>;
+
+/** By id, with their progress and an estimate of their end. */
+export async function present(
+  tx: Tx,
+  rows: readonly PublicationRow[],
+  providers: Descriptions,
+): Promise<Map<number, Publication>> {
+  const { db } = tx;
+  const [now, feeds] = await Promise.all([
+    readTime(tx),
+    feedsOf(
+      tx,
+      rows.map(({ id }) => id),
+    ),
+  ]);
+  const unfinished = feeds.filter((feed) => left(feed) > 0);
+  const names = [...new Set(unfinished.map(({ provider }) => provider))];
+  const [states, holds] = await Promise.all([
+    db.tuples<[string, string | null]>(
+      sql`SELECT name, state FROM gatun.providers WHERE name ${among(names, 'text')}`,
+    ),
+    Promise.all(
+      unfinished.map(({ provider, lane, terms }) =>
+        db.one(
+          sql`SELECT id ${holdsCovering({ provider, grp: '', lane, path: terms.source + terms.owner })} LIMIT 1`,
+        ),
+      ),
+    ),
+  ]);
+  const held = new Set(unfinished.filter((_, index) => holds[index]));
+  const stored = new Map(states);
+  const outlooks = new Map(
+    names.map((name) => [name, new Outlook(name, parseState(stored.get(name)), now, providers[name])]),
+  );
+
+  const byPublication = groupBy(feeds, ({ publication }) => publication);
+  return new Map(
+    rows.map((row) => {
+      const own = byPublication.get(row.id) ?? [];
+      const open = own.filter((feed) => left(feed) > 0);
+      const isHeld = open.some((feed) => held.has(feed));
+      const finishes = [...groupBy(open, ({ provider }) => provider)].map(([provider, each]) =>
+        estimateFinish(must(outlooks.get(provider)), sum(each.map(left))),
+      );
+      const known = !isHeld && finishes.length > 0 && finishes.every((time) => time !== undefined);
+      return [
+        row.id,
+        describe(
+          row,
+          own,
+          isHeld ? 'held' : open.length > 0 ? 'sending' : undefined,
+          known ? Math.max(...finishes) : undefined,
+        ),
+      ];
+    }),
+  );
+}
+
+function describe(
+  row: PublicationRow,
+  feeds: readonly Feed[],
+  going: 'held' | 'sending' | undefined,
+  finishAt?: number,
+): Publication {
+  const cohorts = feeds.map(describeCohort);
+  const counts: Publication['counts'] = { ...noMessages(), skipped: 0 };
+  for (const key of Object.keys(counts) as (keyof typeof counts)[])
+    counts[key] = sum(cohorts.map((cohort) => cohort.counts[key]));
+  return {
+    id: formatId('pub', row.salt, row.id),
+    topic: row.topic,
+    lane: LANES[row.lane],
+    state: row.cancelledAt !== null ? 'cancelled' : (going ?? (counts.expired > 0 ? 'expired' : 'finished')),
+    createdAt: isoTime(row.createdAt),
+    ...(row.expiresAt !== null && { expiresAt: isoTime(row.expiresAt) }),
+    size: sum(cohorts.map(({ size }) => size)),
+    counts,
+    cohorts,
+    ...(finishAt !== undefined && { estimatedFinishAt: isoTime(finishAt) }),
+  };
+}
+
+function describeCohort({ provider, remaining, terms, progress: { counts, canary } }: Feed): CohortProgress {
+  return {
+    cohort: cohortName(terms),
+    provider,
+    // An address that is restored before its turn is reached too.
+    size: Math.max(Math.min(terms.size, terms.sample ?? terms.size), remaining + sum(Object.values(counts))),
+    counts: { ...counts, waiting: counts.waiting + remaining },
+    canary: { state: canary?.state ?? 'none', sent: canary?.sent ?? 0, failed: canary?.failed ?? 0 },
+  };
+}

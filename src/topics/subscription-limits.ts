@@ -1,0 +1,38 @@
+import { groupBy } from '../basics/collections.js';
+import { must } from '../basics/errors.js';
+import { changeGroupSettings } from '../dispatch/ledger/group-settings.js';
+import { Ledger } from '../dispatch/ledger/ledger.js';
+import type { Tx } from '../dispatch/operation.js';
+import { parseWindow } from '../rules/limit.js';
+import { extraOf, type SubscriptionRow } from './rows.js';
+
+export type Limited = Pick<SubscriptionRow, 'grp' | 'extra'>;
+
+export function hasLimit(subscription: Pick<Limited, 'extra'>): boolean {
+  return extraOf(subscription).limit !== undefined;
+}
+
+/**
+ * Tells groups of the subscriptions that have come (1) or gone (-1). A group counts those that ask for each
+ * limit, since no index finds the subscriptions of a group. Call it for every row that is stored or removed.
+ */
+export async function countLimits(
+  tx: Tx,
+  provider: string,
+  rows: readonly Limited[],
+  change: 1 | -1,
+): Promise<void> {
+  const byGroup = groupBy(rows.filter(hasLimit), ({ grp }) => grp);
+  if (byGroup.size === 0) return;
+  const ledger = await Ledger.open(tx, provider);
+  await changeGroupSettings(ledger, [...byGroup.keys()], ({ subscribed = [], ...own }, grp) => {
+    const byText = new Map(subscribed.map((window) => [window.text, window]));
+    for (const text of must(byGroup.get(grp)).flatMap((row) => extraOf(row).limit ?? [])) {
+      const subscriptions = (byText.get(text)?.subscriptions ?? 0) + change;
+      if (subscriptions > 0) byText.set(text, { ...must(parseWindow(text)), subscriptions });
+      else byText.delete(text);
+    }
+    return { ...own, subscribed: byText.size > 0 ? [...byText.values()] : undefined };
+  });
+  await ledger.save();
+}
