@@ -2,8 +2,8 @@ import { InvalidArgumentError } from 'commander';
 
 export const listOf = (known) => (text) => {
   const names = text.split(',');
-  if (names.every((name) => Object.hasOwn(known, name))) return names;
-  throw new InvalidArgumentError(`Choose from ${Object.keys(known).join(', ')}.`);
+  if (names.every((name) => known.includes(name))) return names;
+  throw new InvalidArgumentError(`Choose from ${known.join(', ')}.`);
 };
 
 export function positive(text) {

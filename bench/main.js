@@ -12,8 +12,8 @@ import { STORES, SUBJECTS } from './subjects/index.js';
 const RUNS = 3;
 
 const options = new Command('npm run bench --')
-  .option('--rows <names>', Object.keys(ROWS).join(', '), listOf(ROWS))
-  .option('--subjects <names>', Object.keys(SUBJECTS).join(', '), listOf(SUBJECTS))
+  .option('--rows <names>', Object.keys(ROWS).join(', '), listOf(Object.keys(ROWS)))
+  .option('--subjects <names>', Object.keys(SUBJECTS).join(', '), listOf(Object.keys(SUBJECTS)))
   .option(
     '--runs <count>',
     `for every subject (default: ${RUNS}, or 1 if it is slow or sets no target)`,

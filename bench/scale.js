@@ -1,6 +1,6 @@
 // Shows whether time grows no faster than the work, and memory not at all, under a small heap.
-import { Command, Option } from 'commander';
-import { positive } from './arguments.js';
+import { Command } from 'commander';
+import { listOf, positive } from './arguments.js';
 import { bytesUsed } from './inspect-storage.js';
 import { startProcess } from './processes/index.js';
 import { format, tableLine } from './report.js';
@@ -14,8 +14,8 @@ const WORK = {
 const FIGURES = { rate: 'Per second', heap: 'Peak heap, MB', resident: 'Peak resident, MB' };
 
 const options = new Command('npm run bench:scale --')
-  .addOption(new Option('--subjects <names...>').choices(STORES).default(STORES))
-  .addOption(new Option('--work <names...>').choices(Object.keys(WORK)).default(Object.keys(WORK)))
+  .option('--subjects <names>', 'the stores to measure', listOf(STORES), STORES)
+  .option('--work <names>', 'what to measure', listOf(Object.keys(WORK)), Object.keys(WORK))
   .option('--scale <factor>', 'multiplies 5,000,000 messages and 10,000,000 subscriptions', positive, 1)
   .parse()
   .opts();

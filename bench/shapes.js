@@ -1,5 +1,6 @@
 // Times each feature through each interface on unusual inputs, beside the same on ordinary ones.
-import { Argument, Command, Option } from 'commander';
+import { Argument, Command } from 'commander';
+import { listOf } from './arguments.js';
 import { format, tableLine } from './report.js';
 import { SHAPES } from './shapes/index.js';
 import { stopStorage, withStorage } from './storage.js';
@@ -10,7 +11,7 @@ const INTERFACES = ['Library', 'HTTP', 'SNS/SQS', 'CLI'];
 
 const command = new Command('npm run bench:shapes --')
   .addArgument(new Argument('[shapes...]').choices(Object.keys(SHAPES)))
-  .addOption(new Option('--subjects <names...>').choices(STORES).default(STORES))
+  .option('--subjects <names>', 'the stores to measure', listOf(STORES), STORES)
   .parse();
 const names = Object.keys(SHAPES).filter((name) => command.args.length === 0 || command.args.includes(name));
 
