@@ -108,7 +108,7 @@ const mutations = (requests, rename, values) =>
 
 const texts = fc.oneof(fc.constantFrom(...ODD_TEXT, ...HOSTILE_NAMES), fc.string({ unit: 'binary' }));
 const cutAt = fc.option(fc.nat(200), { freq: 2, nil: undefined }).map((at) => (at % 2 ? at : undefined));
-const SETTINGS = { seed: 9, numRuns: Number(process.env.FUZZ_RUNS ?? 100) };
+const SETTINGS = { seed: 9, numRuns: 100 };
 
 onEachStore((store) => {
   test("any body gets an answer or a sender's error in AWS's format, and changes no prototype", async () => {

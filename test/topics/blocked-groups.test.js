@@ -12,7 +12,7 @@ onEachStore((store) => {
 
   test("a publication's paused group keeps back neither other groups' subscribers nor the next publication", async () => {
     const { gatun, clock, fake } = await setUp(store, { settings: { guard: false, concurrency: 20 } });
-    await subscribeAll(gatun, people(150));
+    await subscribeAll(gatun, people(290));
     await subscribeAll(gatun, [{ to: 'last' }], 'other');
     await gatun.pause({ ...push, group: 'shop' });
     await gatun.publish('news', { payload: 1, group: 'shop' });
@@ -20,7 +20,7 @@ onEachStore((store) => {
     expect(recipients(fake)).toEqual(['last']);
     await gatun.publish('news', { payload: 2, group: 'other' });
     await clock.advance('1s');
-    expect(fake.arrivals).toHaveLength(152);
+    expect(fake.arrivals).toHaveLength(292);
   });
 
   test('the canary passes on those who are not paused', async () => {
@@ -57,14 +57,14 @@ onEachStore((store) => {
 
   test('with more publications under way than a turn looks at, those that are stuck keep none of the rest waiting', async () => {
     const { gatun, clock, fake } = await setUp(store, {
-      settings: { guard: { sample: 10 } },
+      settings: { guard: { sample: 10 }, concurrency: 50 },
       start: false,
       // The stuck topics' canaries wait for a retry.
       respond({ payload }) {
         if (payload === 'stuck') throw new Throttled('later', { scope: 'message', retryAfter: '1h' });
       },
     });
-    for (const n of range(65)) {
+    for (const n of range(130)) {
       await gatun.importSubscribers(`stuck${n}`, push, people(11));
       await gatun.publish(`stuck${n}`, { payload: 'stuck' });
     }
