@@ -39,7 +39,7 @@ export type * from './messages/types.js';
 export type * from './queues/types.js';
 export type { Lane } from './rules/lanes.js';
 export type { Limit } from './rules/limit.js';
-export type { RetryOptions } from './rules/retry.js';
+export type { RetryOptions } from './rules/schemas.js';
 export type * from './schedules/types.js';
 export type * from './status/types.js';
 export type * from './suppressions/types.js';

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { invalid } from '../basics/errors.js';
-import { durationSchema, SECOND } from '../basics/time.js';
+import { SECOND } from '../basics/time.js';
+import { durationSchema } from '../basics/time-schemas.js';
 import { fields, nameSchema } from '../basics/validate.js';
 import type { QueueOptions } from '../queues/types.js';
 import type { Provider } from './adapter.js';

@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import { type Duration, durationSchema, positiveDurationSchema } from '../basics/time.js';
+import type { Duration } from '../basics/time.js';
+import { durationSchema, positiveDurationSchema } from '../basics/time-schemas.js';
 import { fields } from '../basics/validate.js';
-import { type Lane, laneSchema } from '../rules/lanes.js';
-import { type Limit, limitSchema } from '../rules/limit.js';
-import { type RetryOptions, retrySchema } from '../rules/retry.js';
+import type { Lane } from '../rules/lanes.js';
+import type { Limit } from '../rules/limit.js';
+import { laneSchema, limitSchema, type RetryOptions, retrySchema } from '../rules/schemas.js';
 
 export interface GroupSettings {
   limit?: Limit;

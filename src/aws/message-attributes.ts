@@ -2,7 +2,8 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { sum } from '../basics/collections.js';
 import { fields, validate } from '../basics/validate.js';
-import { type Lane, laneSchema } from '../rules/lanes.js';
+import type { Lane } from '../rules/lanes.js';
+import { laneSchema } from '../rules/schemas.js';
 
 /** As they are stored. Binary values are in base64. */
 export const storedAttributesSchema = z.record(z.string(), z.object({ Type: z.string(), Value: z.string() }));

@@ -1,5 +1,3 @@
-import { z } from 'zod';
-
 export interface PageQuery {
   /** 50 by default, 1,000 at most. */
   limit?: number;
@@ -11,15 +9,6 @@ export interface Page<Item> {
   items: Item[];
   next?: string;
 }
-
-export const pageFields = {
-  limit: z.int().min(1).max(1000).default(50),
-  cursor: z
-    .string()
-    .regex(/^\d{1,16}$/, 'pass the "next" of the page before')
-    .transform(Number)
-    .optional(),
-};
 
 /** Makes a page from rows that were read with `LIMIT limit + 1`. */
 export function toPage<Row, Item>(

@@ -1,5 +1,4 @@
 import parseDuration from 'parse-duration';
-import { z } from 'zod';
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
@@ -26,25 +25,6 @@ export function toMilliseconds(duration: Duration): number | undefined {
   const ms = typeof duration === 'number' ? duration : parseDuration(duration);
   return ms !== null && ms >= 0 && ms <= MAX_DURATION ? ms : undefined;
 }
-
-const DURATION_HELP = 'write a duration such as "500ms", "60s", "2h" or "3d", of ten years at most';
-
-export const durationSchema = z.union([z.number(), z.string()], DURATION_HELP).transform((value, context) => {
-  const ms = toMilliseconds(value);
-  if (ms !== undefined) return ms;
-  context.addIssue(DURATION_HELP);
-  return z.NEVER;
-});
-
-export const positiveDurationSchema = durationSchema.refine((ms) => ms > 0, 'must be longer than zero');
-
-const INSTANT_HELP =
-  'give a Date, milliseconds since 1970, or a time with a zone such as "2030-01-31T09:00:00Z"';
-
-export const instantSchema = z
-  .union([z.date(), z.iso.datetime({ offset: true, error: INSTANT_HELP }), z.number()], INSTANT_HELP)
-  .transform((value) => new Date(value).getTime())
-  .refine((ms) => ms >= 0 && ms < Date.UTC(10_000, 0), INSTANT_HELP);
 
 export function isoTime(ms: number): string {
   return new Date(ms).toISOString();

@@ -36,6 +36,16 @@ export function lineSchema(maxLength: number) {
     .regex(/^[^\p{Cc}\p{Cs}]*$/u, 'must not contain control characters');
 }
 
+/** A `PageQuery`. */
+export const pageFields = {
+  limit: z.int().min(1).max(1000).default(50),
+  cursor: z
+    .string()
+    .regex(/^\d{1,16}$/, 'pass the "next" of the page before')
+    .transform(Number)
+    .optional(),
+};
+
 /** Runs `work`, and says of any field that it refuses that the field lies below `path`. */
 export function within<T>(path: string, work: () => T): T {
   try {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { durationSchema, SECOND } from '../basics/time.js';
+import { SECOND } from '../basics/time.js';
+import { durationSchema } from '../basics/time-schemas.js';
 import { fields, validate } from '../basics/validate.js';
 import { type Core, isInternal } from '../dispatch/core.js';
 import { Repeat } from '../dispatch/repeat.js';
@@ -7,7 +8,8 @@ import type { Personalise } from '../dispatch/worker/caller.js';
 import { Dispatcher } from '../dispatch/worker/dispatcher.js';
 import type { QueuesFeature } from '../queues/api.js';
 import { prune, type Retention } from '../retention/prune.js';
-import { LANES, type Lane, laneIndex, laneSchema } from '../rules/lanes.js';
+import { LANES, type Lane, laneIndex } from '../rules/lanes.js';
+import { laneSchema } from '../rules/schemas.js';
 import type { Scheduler } from '../schedules/scheduler.js';
 import type { Gatun, Worker } from './types.js';
 

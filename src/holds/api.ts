@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { invalid } from '../basics/errors.js';
-import { pageFields } from '../basics/page.js';
-import { fields, lineSchema, nameSchema, validate } from '../basics/validate.js';
+import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import { ANY_LANE, type HoldKey, TAGGED_SCOPES } from '../dispatch/ledger/hold-rows.js';
 import { tag } from '../dispatch/tags.js';
 import { groupSchema } from '../messages/prepare.js';
-import { laneIndex, laneSchema } from '../rules/lanes.js';
+import { laneIndex } from '../rules/lanes.js';
+import { laneSchema } from '../rules/schemas.js';
 import { disarm, listHolds, pause, resume } from './operations.js';
 import type { HoldScope, HoldsApi } from './types.js';
 

@@ -3,9 +3,8 @@ import type { Providers } from '../adapters/adapter.js';
 import { groupFields } from '../adapters/settings.js';
 import { GatunError, invalid, must, notFound } from '../basics/errors.js';
 import { type ParsedId, parseId } from '../basics/ids.js';
-import { pageFields } from '../basics/page.js';
 import { captureTrace } from '../basics/trace.js';
-import { fields, lineSchema, relocate, validate } from '../basics/validate.js';
+import { fields, lineSchema, pageFields, relocate, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import type { Operation } from '../dispatch/operation.js';
 import { OutcomeWatch } from '../dispatch/outcome-watch.js';
@@ -21,7 +20,7 @@ import {
   type Swept,
   setGroup,
 } from './change.js';
-import { causeSchema, filterFields } from './filter.js';
+import { causeSchema, filterFields } from './filter-schema.js';
 import { listMessages } from './list.js';
 import { Outbox } from './outbox.js';
 import { addressSchema, groupSchema, type Prepared, prepare } from './prepare.js';

@@ -1,22 +1,8 @@
-import { z } from 'zod';
 import type { Span } from '../dispatch/ledger/span.js';
 import { tag } from '../dispatch/tags.js';
-import { laneIndex, laneSchema } from '../rules/lanes.js';
+import { laneIndex } from '../rules/lanes.js';
 import { allOf, equals, type Sql, sql } from '../store/sql.js';
-import { groupSchema } from './prepare.js';
-import { FAILURE_CAUSES, type MessageFilter } from './types.js';
-
-export const filterFields = {
-  provider: z.string().optional(),
-  lane: laneSchema.optional(),
-  group: groupSchema.optional(),
-  publicationId: z
-    .string()
-    .regex(/^\w{1,40}$/, 'is not the id of a publication')
-    .optional(),
-};
-
-export const causeSchema = z.enum(FAILURE_CAUSES).optional();
+import type { MessageFilter } from './types.js';
 
 /** The filter as a condition on `spans` or `outcomes`. Gatun's own providers never match. */
 export function matching({ provider, lane, group, cause, publicationId }: MessageFilter): Sql {

@@ -3,14 +3,16 @@ import { z } from 'zod';
 import type { ResolvedProvider } from '../adapters/resolve.js';
 import { invalid } from '../basics/errors.js';
 import { toJson } from '../basics/json.js';
-import { durationSchema, instantSchema, NEVER, positiveDurationSchema } from '../basics/time.js';
+import { NEVER } from '../basics/time.js';
+import { durationSchema, instantSchema, positiveDurationSchema } from '../basics/time-schemas.js';
 import type { TraceCarrier } from '../basics/trace.js';
 import { fields, lineSchema, validate, within } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import type { Extra, StoredStep } from '../dispatch/ledger/contents.js';
 import { DIRECT } from '../dispatch/tags.js';
-import { type LaneIndex, laneIndex, laneSchema } from '../rules/lanes.js';
+import { type LaneIndex, laneIndex } from '../rules/lanes.js';
 import { quotaBelow } from '../rules/limit.js';
+import { laneSchema } from '../rules/schemas.js';
 import { type Claim, toClaim, toDedupeClaim } from './idempotency.js';
 
 /** What messages must share to be stored as one span. */

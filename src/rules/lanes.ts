@@ -1,5 +1,3 @@
-import { z } from 'zod';
-
 /** In order of priority. The index is what the database stores. */
 export const LANES = ['urgent', 'normal', 'bulk'] as const;
 export type Lane = (typeof LANES)[number];
@@ -10,8 +8,6 @@ export type LaneIndex = 0 | 1 | 2;
 export const LANE_INDEXES: readonly LaneIndex[] = [0, 1, 2];
 
 export type PerLane<T> = [urgent: T, normal: T, bulk: T];
-
-export const laneSchema = z.enum(LANES, 'use "urgent", "normal" or "bulk"');
 
 export function laneIndex(lane: Lane): LaneIndex {
   return LANES.indexOf(lane) as LaneIndex;

@@ -1,4 +1,3 @@
-import { z } from 'zod';
 import { MINUTE, SECOND, toMilliseconds } from '../basics/time.js';
 
 /** As providers state it: `50/s`, `1/5s`, `2000/day`. Give several to enforce them all. */
@@ -49,17 +48,3 @@ export function quotaBelow(cost: number, ...limits: { windows: readonly Window[]
 export function defaultMargin(window: Window): number {
   return Math.min(window.length * 0.018, SECOND);
 }
-
-const HELP = 'write a limit as a whole number per time, such as "50/s", "1/5s" or "2000/day"';
-
-export const limitSchema = z
-  .union([z.string(), z.array(z.string()).max(8)], HELP)
-  .transform((limit, context) => {
-    const windows: Window[] = [];
-    for (const text of [limit].flat()) {
-      const window = parseWindow(text);
-      if (window) windows.push(window);
-      else context.addIssue(`${JSON.stringify(text.slice(0, 40))} is not a limit; ${HELP}`);
-    }
-    return strictest(windows);
-  });

@@ -1,7 +1,7 @@
 import type { GuardRules } from './guard.js';
 import type { PerLane } from './lanes.js';
 import { strictest, type Window } from './limit.js';
-import type { RetryPolicy } from './retry.js';
+import type { RetryPolicy } from './schemas.js';
 
 export interface GroupRules {
   windows: Window[];

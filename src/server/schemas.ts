@@ -2,11 +2,11 @@ import { z } from 'zod';
 import type { Attributes } from '../adapters/adapter.js';
 import type { GroupSettings, ProviderSettings } from '../adapters/settings.js';
 import type { Page } from '../basics/page.js';
-import { durationSchema, MINUTE } from '../basics/time.js';
+import { MINUTE } from '../basics/time.js';
+import { durationSchema } from '../basics/time-schemas.js';
 import { fields } from '../basics/validate.js';
 import { type Dedupe, MESSAGE_STATES } from '../messages/types.js';
-import { laneSchema } from '../rules/lanes.js';
-import { CURVES, type RetryOptions } from '../rules/retry.js';
+import { CURVES, laneSchema, type RetryOptions } from '../rules/schemas.js';
 
 /** A schema for every field of `T` and no other, so a change to a public type fails to compile here. */
 export type ShapeOf<T> = { [Field in keyof Required<T>]: z.ZodType<T[Field]> };

@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import { pageFields } from '../basics/page.js';
-import { fields, lineSchema, validate } from '../basics/validate.js';
+import { fields, lineSchema, pageFields, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import { addressSchema } from '../messages/prepare.js';
 import { listSuppressions, optOut, RESTORE_BATCH, restore } from './operations.js';

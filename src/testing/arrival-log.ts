@@ -1,7 +1,9 @@
 import { type Clock, systemClock } from '../basics/clock.js';
-import { type Duration, positiveDurationSchema } from '../basics/time.js';
+import type { Duration } from '../basics/time.js';
+import { positiveDurationSchema } from '../basics/time-schemas.js';
 import { validate } from '../basics/validate.js';
-import { type Limit, limitSchema, type Window } from '../rules/limit.js';
+import type { Limit, Window } from '../rules/limit.js';
+import { limitSchema } from '../rules/schemas.js';
 
 /** Absorbs floating-point error, so that arrivals exactly one window apart never share a window. */
 const ROUNDING = 1e-3;

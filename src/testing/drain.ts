@@ -1,6 +1,7 @@
 import { sleep } from '../basics/clock.js';
 import { GatunError } from '../basics/errors.js';
-import { type Duration, describeDuration, durationSchema } from '../basics/time.js';
+import { type Duration, describeDuration } from '../basics/time.js';
+import { durationSchema } from '../basics/time-schemas.js';
 import { validate } from '../basics/validate.js';
 import type { Gatun } from '../engine/types.js';
 import type { Status } from '../status/types.js';

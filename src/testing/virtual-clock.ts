@@ -1,7 +1,8 @@
 import { EventEmitter } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Cancel, Clock, Simulation } from '../basics/clock.js';
-import { type Duration, durationSchema, type Instant, instantSchema } from '../basics/time.js';
+import type { Duration, Instant } from '../basics/time.js';
+import { durationSchema, instantSchema } from '../basics/time-schemas.js';
 import { validate } from '../basics/validate.js';
 
 interface Timer {

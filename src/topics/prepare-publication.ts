@@ -1,13 +1,14 @@
 import { z } from 'zod';
 import { GatunError, invalid, must } from '../basics/errors.js';
 import { toJson } from '../basics/json.js';
-import { positiveDurationSchema } from '../basics/time.js';
+import { positiveDurationSchema } from '../basics/time-schemas.js';
 import { captureTrace } from '../basics/trace.js';
 import { fields, nameSchema, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import { toClaim, toDedupeClaim } from '../messages/idempotency.js';
 import { costFor, dedupeSchema, groupSchema, keySchema } from '../messages/prepare.js';
-import { laneIndex, laneSchema } from '../rules/lanes.js';
+import { laneIndex } from '../rules/lanes.js';
+import { laneSchema } from '../rules/schemas.js';
 import type { PreparedPublication } from './publish.js';
 import type { Topics } from './types.js';
 

@@ -5,8 +5,7 @@ import { fields, lineSchema, nameSchema, validate } from '../basics/validate.js'
 import type { Core } from '../dispatch/core.js';
 import { compileFilter } from '../filters/compile-filter.js';
 import { addressSchema, asGroup, groupFor, groupSchema } from '../messages/prepare.js';
-import { limitSchema } from '../rules/limit.js';
-import { retrySchema } from '../rules/retry.js';
+import { limitSchema, retrySchema } from '../rules/schemas.js';
 import type { SubscriptionExtra } from './rows.js';
 import type { PreparedSubscription } from './subscriptions.js';
 

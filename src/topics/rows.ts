@@ -2,7 +2,7 @@ import { formatId, parseId, SMALLEST_SALT } from '../basics/ids.js';
 import type { Extra } from '../dispatch/ledger/contents.js';
 import type { LaneIndex } from '../rules/lanes.js';
 import type { Limit } from '../rules/limit.js';
-import type { RetryOptions } from '../rules/retry.js';
+import type { RetryOptions } from '../rules/schemas.js';
 import { type Sql, sql } from '../store/sql.js';
 
 export interface TopicRow {

@@ -4,7 +4,7 @@ import type { Duration } from '../basics/time.js';
 import type { Dedupe, MessageState, WriteOptions } from '../messages/types.js';
 import type { Lane } from '../rules/lanes.js';
 import type { Limit } from '../rules/limit.js';
-import type { RetryOptions } from '../rules/retry.js';
+import type { RetryOptions } from '../rules/schemas.js';
 
 export interface Topic<Payload = unknown> {
   /** Makes one recipient's payload just before the call, in the worker. */

@@ -1,11 +1,11 @@
 import type { Providers } from '../adapters/adapter.js';
 import { toMessage, toResponse } from '../adapters/http/fetch-bridge.js';
-import { positiveDurationSchema } from '../basics/time.js';
+import { positiveDurationSchema } from '../basics/time-schemas.js';
 import { fields, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import { groupSchema } from '../messages/prepare.js';
 import type { MessagesApi } from '../messages/types.js';
-import { laneSchema } from '../rules/lanes.js';
+import { laneSchema } from '../rules/schemas.js';
 import type { FetchOptions } from './types.js';
 
 export const fetchOptionsSchema = fields({

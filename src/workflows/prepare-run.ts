@@ -1,10 +1,11 @@
-import { instantSchema } from '../basics/time.js';
+import { instantSchema } from '../basics/time-schemas.js';
 import { captureTrace } from '../basics/trace.js';
 import { fields, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import { toClaim } from '../messages/idempotency.js';
 import { groupSchema, keySchema } from '../messages/prepare.js';
-import { laneIndex, laneSchema } from '../rules/lanes.js';
+import { laneIndex } from '../rules/lanes.js';
+import { laneSchema } from '../rules/schemas.js';
 import type { PreparedRun } from './start.js';
 import type { Workflows } from './types.js';
 import { encodeValue, fingerprintOf } from './values.js';

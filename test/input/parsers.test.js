@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { durationSchema } from '../../dist/basics/time.js';
-import { limitSchema } from '../../dist/rules/limit.js';
+import { durationSchema } from '../../dist/basics/time-schemas.js';
+import { limitSchema } from '../../dist/rules/schemas.js';
 
 const RUNS = { seed: 20_270_102, numRuns: 3000 };
 const TEN_YEARS = 3650 * 86_400_000;

@@ -1,6 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
-import { type Duration, durationSchema, SECOND } from '../../basics/time.js';
+import { type Duration, SECOND } from '../../basics/time.js';
+import { durationSchema } from '../../basics/time-schemas.js';
 import { fields } from '../../basics/validate.js';
 import { type Reply, VERDICTS, type Verdict } from '../adapter.js';
 

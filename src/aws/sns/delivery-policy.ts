@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { SECOND } from '../../basics/time.js';
 import { fields } from '../../basics/validate.js';
-import { CURVES, type RetryOptions } from '../../rules/retry.js';
+import { CURVES, type RetryOptions } from '../../rules/schemas.js';
 import { parseJson } from '../input.js';
 
 const delay = z.int().min(1).max(3600).default(20);

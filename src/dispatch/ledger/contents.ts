@@ -1,6 +1,6 @@
 import type { Attributes } from '../../adapters/adapter.js';
 import type { LaneIndex } from '../../rules/lanes.js';
-import type { RetryPolicy } from '../../rules/retry.js';
+import type { RetryPolicy } from '../../rules/schemas.js';
 import { forEach, sql } from '../../store/sql.js';
 import type { Tx } from '../operation.js';
 import type { Ending } from './outcome.js';

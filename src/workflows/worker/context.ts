@@ -2,14 +2,8 @@ import { hash, randomBytes, randomUUID } from 'node:crypto';
 import { toMessage, toResponse } from '../../adapters/http/fetch-bridge.js';
 import { GatunError, invalid } from '../../basics/errors.js';
 import { canonicalJson, fromJson } from '../../basics/json.js';
-import {
-  DAY,
-  describeDuration,
-  durationSchema,
-  instantSchema,
-  isoTime,
-  positiveDurationSchema,
-} from '../../basics/time.js';
+import { DAY, describeDuration, isoTime } from '../../basics/time.js';
+import { durationSchema, instantSchema, positiveDurationSchema } from '../../basics/time-schemas.js';
 import { fields, lineSchema, validate } from '../../basics/validate.js';
 import type { Core } from '../../dispatch/core.js';
 import { prepare } from '../../messages/prepare.js';
