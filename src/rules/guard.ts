@@ -1,5 +1,3 @@
-import { NEVER } from '../basics/time.js';
-
 export interface GuardRules {
   sample: number;
   threshold: number;
@@ -14,22 +12,6 @@ export interface GuardTally {
   /** When the present block of `sample` answers began, and how many it has. The next block moves `since` here. */
   blockAt: number;
   blockSize: number;
-}
-
-/**
- * How many calls may be under way before a provider's first success. With a high limit and slow replies,
- * thousands would otherwise have begun by the time that the guard had its sample.
- */
-export function callsOnTrust({
-  guard,
-  isolated,
-  queue,
-}: {
-  guard?: GuardRules;
-  isolated: boolean;
-  queue?: object;
-}): number {
-  return guard && !isolated && !queue ? 3 * guard.sample : NEVER;
 }
 
 export function failuresToTrip({ sample, threshold }: GuardRules): number {

@@ -1,6 +1,5 @@
 import { must } from '../basics/errors.js';
 import { NEVER } from '../basics/time.js';
-import { callsOnTrust } from './guard.js';
 import { type Health, healthAllows, noteStart } from './health.js';
 import {
   LANE_INDEXES,
@@ -20,7 +19,7 @@ export interface Situation<H extends Head> {
   /** The first time at which the caller could start a call, and the last for which it may take a slot. */
   from: number;
   horizon: number;
-  policy: Pick<Policy, 'shares' | 'reserve' | 'guard' | 'isolated' | 'queue'>;
+  policy: Pick<Policy, 'shares' | 'reserve'>;
   concurrency: number | undefined;
   meter: Meter | undefined;
   health: Health;
@@ -144,8 +143,7 @@ class Planner<H extends Head> {
     // Even pacing already rules out a burst after a rest.
     const underWay = lane === URGENT ? busy[URGENT] : busy[0] + busy[1] + busy[2];
     if (health.allowance && !meter?.interval && underWay >= health.allowance) return false;
-    if (concurrency !== undefined) return roomInLane(concurrency, policy.reserve, busy, lane) > 0;
-    return lane === URGENT || health.lastSuccessAt !== undefined || underWay < callsOnTrust(policy);
+    return concurrency === undefined || roomInLane(concurrency, policy.reserve, busy, lane) > 0;
   }
 
   #slotFor(queue: Queue<H>, head: H, lane: LaneIndex, openAt: number): number {

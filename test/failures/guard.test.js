@@ -52,18 +52,6 @@ onEachStore((store) => {
     expect((await gatun.listSuppressions()).items).toEqual([]);
   });
 
-  test('slow replies under a high limit do not let thousands of calls begin', async () => {
-    const { gatun, clock, calls, events, respond } = await rig(store, { push: { limit: '2000/s' } });
-    respond.push = async (delivery) => {
-      await clock.sleep('2s');
-      refuseOld(delivery);
-    };
-    await gatun.sendMany('push', many(5000, 'old'));
-    await clock.advance('10s');
-    expect(events.hold).toMatchObject([{ hold: { kind: 'guard' } }]);
-    expect(calls.push.length).toBeLessThanOrEqual(500);
-  });
-
   test('the guard stops a backlog over real HTTP and in real time', async () => {
     let status = 403;
     const fake = await fakeProvider({ respond: () => status });

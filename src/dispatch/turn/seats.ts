@@ -41,11 +41,10 @@ function allowForOutage({ state, now }: Ledger): void {
 function welcome(ledger: Ledger, { identity }: Policy): void {
   const { state, db, provider, now } = ledger;
   if (state.health.outage?.kind === 'misconfigured') state.health.outage.probeAt = now;
-  if (state.identity === identity) return;
-  state.identity = identity;
-  state.health.lastSuccessAt = undefined;
-  if (state.hasSuppressions)
+  if (state.identity !== identity && state.hasSuppressions) {
     db.write(sql`DELETE FROM gatun.suppressions WHERE provider = ${provider} AND kind = 'suspect'`);
+  }
+  state.identity = identity;
 }
 
 export function otherSeats({ state }: Ledger, own: string): Seat[] {
