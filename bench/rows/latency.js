@@ -24,7 +24,7 @@ export const idleLatency = {
     }
 
     await waitsOver(size.duration(1000), 1);
-    const waits = await waitsOver(size.duration(3500), 10);
+    const waits = await waitsOver(size.duration(10_000), 10);
     return { p50: percentile(waits, 0.5), p99: percentile(waits, 0.99) };
   },
 };
@@ -37,6 +37,8 @@ export const hostLatency = {
       unit: 'ms',
       target: { peer: 'bullmq', atMost: 0.2 },
     },
+    p50: { title: 'Host latency meanwhile, p50', unit: 'ms' },
+    idle: { title: 'Host latency before the worker starts, p99', unit: 'ms' },
     rate: { title: 'Bulk calls meanwhile', unit: '/s' },
   },
   async measure(subject, size) {
@@ -48,13 +50,19 @@ export const hostLatency = {
     await once(host, 'listening');
     const visitor = await startProcess('visitor', { url: `http://127.0.0.1:${host.address().port}` });
 
+    async function waitsUntil(done) {
+      const visits = visitor.call('visit');
+      await done;
+      await visitor.call('leave');
+      return visits;
+    }
+
+    const idle = percentile(await waitsUntil(sleep(size.duration(3000))), 0.99);
     await queue.start();
     await sink.call('reached', size.count(3000));
     const [startedAt, before] = [now(), await sink.call('count')];
-    const visits = visitor.call('visit');
-    await Promise.race([sleep(size.duration(2500)), sink.call('reached', count)]);
+    const waits = await waitsUntil(Promise.race([sleep(size.duration(5000)), sink.call('reached', count)]));
     const rate = (((await sink.call('count')) - before) / (now() - startedAt)) * 1000;
-    await visitor.call('leave');
-    return { p99: percentile(await visits, 0.99), rate };
+    return { p99: percentile(waits, 0.99), p50: percentile(waits, 0.5), idle, rate };
   },
 };

@@ -1,19 +1,11 @@
 import { formatId } from '../basics/ids.js';
-import type { Envelope } from '../dispatch/ledger/contents.js';
+import { encodeEnvelope, insertMessages, type MessageRow } from '../dispatch/ledger/message-rows.js';
 import { operation } from '../dispatch/operation.js';
-import { forEach, insert, sql } from '../store/sql.js';
+import { forEach, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { claimKeys } from './idempotency.js';
 import { type Appended, Packing, type Parcel } from './parcels.js';
 import type { Prepared } from './prepare.js';
-
-const MESSAGE_TYPES = {
-  id: 'int',
-  address: 'text',
-  envelope: 'text',
-  payload: 'text',
-  extra: 'text',
-} as const;
 
 const ARRIVAL_TYPES = {
   lastId: 'int',
@@ -49,10 +41,10 @@ export async function appendParcels(db: Db, parcels: readonly Parcel[]): Promise
   );
   const claimed = claims.length > 0 ? await claimKeys(db, claims) : undefined;
 
-  const messages = [];
+  const messages: MessageRow[] = [];
   const arrivals: Arrival[] = [];
   for (const [index, parcel] of parcels.entries()) {
-    const envelope = envelopeOf(parcel);
+    const envelope = encodeEnvelope(parcel);
     let arrival: Arrival | undefined;
     for (let position = 0; position < parcel.payloads.length; position++) {
       const claim = parcel.claims?.[position];
@@ -80,7 +72,7 @@ export async function appendParcels(db: Db, parcels: readonly Parcel[]): Promise
     }
   }
   if (messages.length > 0) {
-    db.write(insert('messages', messages, MESSAGE_TYPES, { createdAt: db.time }));
+    db.write(insertMessages(messages, db.time));
     db.write(insertArrivals(db, arrivals));
   }
   return { firstIds, claimed };
@@ -91,19 +83,6 @@ export async function appendMessages(db: Db, messages: readonly Prepared[]): Pro
   if (messages.length === 0) return [];
   const packing = new Packing(messages);
   return packing.ids(await appendParcels(db, packing.parcels));
-}
-
-function envelopeOf({ provider, lane, salt, grp, owner, cost, sendAt, ttl }: Parcel): string {
-  return JSON.stringify({
-    provider,
-    lane,
-    salt,
-    grp: grp || undefined,
-    owner: owner || undefined,
-    cost: cost > 1 ? cost : undefined,
-    sendAt,
-    ttl,
-  } satisfies Envelope);
 }
 
 /** Times count from the database's clock, which the statement reads itself to save a round trip. */

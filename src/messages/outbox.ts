@@ -3,7 +3,7 @@ import { GroupCommit } from '../basics/group-commit.js';
 import type { Core } from '../dispatch/core.js';
 import { URGENT } from '../rules/lanes.js';
 import { append } from './append.js';
-import { Packing } from './parcels.js';
+import { bytesOf, Packing } from './parcels.js';
 import type { Prepared } from './prepare.js';
 import type { WriteOptions } from './types.js';
 
@@ -38,7 +38,7 @@ export class Outbox {
   /** Resolves to the ids once all the messages are on disk. */
   store(messages: Prepared[], options?: WriteOptions): Promise<string[]> {
     let bytes = 0;
-    for (const { payload, extra } of messages) bytes += (payload?.length ?? 0) + (extra?.length ?? 0);
+    for (const message of messages) bytes += bytesOf(message);
     if (bytes > MAX_BATCH_BYTES) {
       throw new GatunError('too_large', 'messages: a batch holds 256 MiB at most; split it', {
         field: 'messages',

@@ -99,7 +99,7 @@ function fits(message: Prepared, parcel: Parcel | undefined): boolean {
   );
 }
 
-function bytesOf({ payload, extra }: Prepared): number {
+export function bytesOf({ payload, extra }: Prepared): number {
   return (payload?.length ?? 0) + (extra?.length ?? 0);
 }
 

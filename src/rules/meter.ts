@@ -162,7 +162,9 @@ export class Meter {
   #log(window: Window): [number, number][] {
     const { logs } = this.#state;
     // A changed limit must count what went under the old one.
-    logs[window.length] ??= structuredClone(logs[Math.max(...Object.keys(logs).map(Number))] ?? []);
+    logs[window.length] ??= (logs[Math.max(...Object.keys(logs).map(Number))] ?? []).map((entry) => [
+      ...entry,
+    ]);
     return logs[window.length] as [number, number][];
   }
 

@@ -1,12 +1,12 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { fromJson } from '../basics/json.js';
-import type { Envelope } from '../dispatch/ledger/contents.js';
 import type { Ledger } from '../dispatch/ledger/ledger.js';
+import { encodeEnvelope, insertMessages, type MessageRow } from '../dispatch/ledger/message-rows.js';
 import type { Span } from '../dispatch/ledger/span.js';
 import type { Policy } from '../rules/policy.js';
 import { Shuffle } from '../rules/shuffle.js';
-import { forEach, insert, sql } from '../store/sql.js';
+import { forEach, sql } from '../store/sql.js';
 import { ID_BLOCK } from '../store/store.js';
 import { closeFeed, type Feed } from './feed.js';
 import { compiled } from './filter-cache.js';
@@ -28,13 +28,7 @@ export class Expansion {
   #subjects: ReturnType<typeof readPublications> | undefined;
   /** Small cohorts are read once for all the publications that wait for them. */
   readonly #cohorts = new Map<string, Subscriber[]>();
-  readonly #messages: {
-    id: number;
-    address: string | null;
-    envelope: string;
-    subscriber: number;
-    extra?: string;
-  }[] = [];
+  readonly #messages: MessageRow[] = [];
 
   constructor(ledger: Ledger, feeds: readonly Feed[], policy: Policy) {
     this.#queue = policy.queue;
@@ -95,14 +89,8 @@ export class Expansion {
   }
 
   save(): void {
-    if (this.#messages.length === 0) return;
     const { db, now } = this.#ledger;
-    const columns = { id: 'int', address: 'text', envelope: 'text', subscriber: 'int' } as const;
-    db.write(
-      this.#queue
-        ? insert('messages', this.#messages, { ...columns, extra: 'text' }, { createdAt: now })
-        : insert('messages', this.#messages, columns, { createdAt: now }),
-    );
+    if (this.#messages.length > 0) db.write(insertMessages(this.#messages, now));
   }
 
   async #filterFor(
@@ -133,9 +121,11 @@ export class Expansion {
 
     const spans: Span[] = [];
     for (const [grp, members] of groupBy(reached, ([, , own]) => own || feed.terms.grp)) {
-      for (let start = 0; start < members.length; start += ID_BLOCK) {
-        spans.push(await this.#span(feed, grp, members.slice(start, start + ID_BLOCK)));
-      }
+      // Asked for together, their blocks of ids take one round trip.
+      const making = [];
+      for (let start = 0; start < members.length; start += ID_BLOCK)
+        making.push(this.#span(feed, grp, members.slice(start, start + ID_BLOCK)));
+      spans.push(...(await Promise.all(making)));
     }
     return spans;
   }
@@ -151,16 +141,7 @@ export class Expansion {
     const ttl = endsAt === null ? this.#queue?.ttl : endsAt - sendAt;
     const expiresAt = endsAt ?? (ttl === undefined ? null : sendAt + ttl);
     const asleep = sendAt > Math.max(createdAt, ledger.now);
-    const envelope = JSON.stringify({
-      provider,
-      lane,
-      salt,
-      grp,
-      owner,
-      cost,
-      sendAt,
-      ttl,
-    } satisfies Envelope);
+    const envelope = encodeEnvelope({ provider, lane, salt, grp, owner, cost, sendAt, ttl });
     let id = await ledger.db.reserveIds(members.length);
     remember(ledger.tx, id, members);
     for (const [subscriber, address, , , extra] of members)

@@ -9,7 +9,7 @@ import { tagValue } from '../dispatch/tags.js';
 import { forEach, sql } from '../store/sql.js';
 import { feedKeyOf } from './feed.js';
 import { recall } from './just-made.js';
-import { type PublicationRow, subscriptionId } from './rows.js';
+import { type PublicationRow, subscriptionIds } from './rows.js';
 
 /** Publications with the payload that one provider gets. */
 export async function readPublications({ db }: Tx, ids: readonly number[], provider: string) {
@@ -103,9 +103,10 @@ function fillIn(
   publication: PublicationRow | undefined,
 ): void {
   const shared = publication?.extra ? parseExtra(publication.extra) : undefined;
+  const idOf = subscriptionIds(cohort);
   for (let position = firstId + shift; position <= lastId + shift; position++) {
     const subscriber = subscribers[position];
-    if (subscriber) into.subscriptions[position] = subscriptionId({ cohort, position: subscriber });
+    if (subscriber) into.subscriptions[position] = idOf(subscriber);
     if (!publication || publication.cancelledAt !== null) into.skips[position] = CANCELLED;
     else if (!subscriber) into.skips[position] = LEFT;
     else if (shared)

@@ -1,4 +1,4 @@
-import { formatId, parseId, SMALLEST_SALT } from '../basics/ids.js';
+import { idPrefix, parseId, SMALLEST_SALT } from '../basics/ids.js';
 import type { Extra } from '../dispatch/ledger/contents.js';
 import type { LaneIndex } from '../rules/lanes.js';
 import type { Limit } from '../rules/limit.js';
@@ -69,7 +69,13 @@ export function byKey({ cohort, position }: SubscriptionKey): Sql {
 }
 
 export function subscriptionId({ cohort, position }: SubscriptionKey): string {
-  return formatId('sub', SMALLEST_SALT + cohort, position);
+  return subscriptionIds(cohort)(position);
+}
+
+/** For many of one cohort, which share the costly part. */
+export function subscriptionIds(cohort: number): (position: number) => string {
+  const prefix = idPrefix('sub', SMALLEST_SALT + cohort);
+  return (position) => prefix + position.toString(36);
 }
 
 export function parseSubscriptionId(text: unknown): SubscriptionKey | undefined {

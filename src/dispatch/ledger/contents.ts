@@ -1,22 +1,9 @@
 import type { Attributes } from '../../adapters/adapter.js';
-import type { LaneIndex } from '../../rules/lanes.js';
 import type { RetryPolicy } from '../../rules/schemas.js';
 import { forEach, sql } from '../../store/sql.js';
 import type { Tx } from '../operation.js';
 import type { Ending } from './outcome.js';
 import { firstId, type Span } from './span.js';
-
-/** What a message was sent with, kept for reading it back. A span has all that scheduling needs. */
-export interface Envelope {
-  provider: string;
-  lane: LaneIndex;
-  salt: number;
-  grp?: string;
-  owner?: string;
-  cost?: number;
-  sendAt?: number;
-  ttl?: number;
-}
 
 /** The rarer fields of a message, stored as JSON. */
 export interface Extra {

@@ -4,9 +4,10 @@ import type { MessageState } from '../../messages/types.js';
 import { type Outage, provenOutage } from '../../rules/health.js';
 import type { Policy } from '../../rules/policy.js';
 import { sql } from '../../store/sql.js';
-import { type Envelope, type Extra, parseExtra, readContents } from '../ledger/contents.js';
+import { type Extra, parseExtra, readContents } from '../ledger/contents.js';
 import { findHeld } from '../ledger/hold-rows.js';
 import type { Ledger } from '../ledger/ledger.js';
+import { encodeEnvelope } from '../ledger/message-rows.js';
 import { type Span, type Troubles, troublesOf } from '../ledger/span.js';
 import { skipSuppressed } from '../ledger/suppression-rows.js';
 import { tagValue, unguarded } from '../tags.js';
@@ -41,12 +42,12 @@ export function fallBack(ledger: Ledger, { span, extra }: Case, from: MessageSta
   const [step, ...rest] = extra.fallback ?? [];
   const { provider, to, payload, options, grp, cost } = must(step);
   const { lane, salt, owner, rank, expiresAt } = span;
-  const envelope: Envelope = { provider, lane, salt, grp, owner, cost, sendAt: rank };
-  if (expiresAt !== null) envelope.ttl = expiresAt - rank;
+  const ttl = expiresAt === null ? undefined : expiresAt - rank;
+  const envelope = encodeEnvelope({ provider, lane, salt, grp, owner, cost, sendAt: rank, ttl });
   const nextExtra: Extra = { trace: extra.trace, options, fallback: rest.length ? rest : undefined };
   db.write(sql`
     UPDATE gatun.messages
-    SET address = ${to}, payload = ${payload}, envelope = ${JSON.stringify(envelope)}, extra = ${JSON.stringify(nextExtra)}
+    SET address = ${to}, payload = ${payload}, envelope = ${envelope}, extra = ${JSON.stringify(nextExtra)}
     WHERE id = ${span.lastId}`);
 
   const { mayHaveArrived } = troublesOf(span);

@@ -17,7 +17,7 @@ export function ddl(dialect: DialectName) {
     KEYED: postgres ? '' : 'WITHOUT ROWID',
     /** Ends a table whose rows come and go: it is vacuumed by their number, however large a backlog has been. */
     CHURNS: postgres
-      ? 'WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false)'
+      ? 'WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = false)'
       : '',
   };
 }

@@ -10,7 +10,7 @@ export class SqliteBinder implements Binder {
   readonly #insertWidth: number;
   readonly #parameters: unknown[] = [];
   readonly #fields: { parameter: number; key: string; row: number }[] = [];
-  #row = 0;
+  #wideKeys: string[] | undefined;
 
   /** An insert of that many items or more is written for `insertWidth` rows, which halves the cost of each. */
   constructor(insertWidth: number) {
@@ -37,14 +37,27 @@ export class SqliteBinder implements Binder {
   rows(rows: Rows): string {
     this.items = rows.items;
     if (!(rows instanceof Inserted)) return render(rows.query, this);
-    if (rows.items.length >= this.#insertWidth) this.width = this.#insertWidth;
-    const lists: string[] = [];
-    for (this.#row = 0; this.#row < this.width; this.#row++) lists.push(`(${render(rows.query, this)})`);
-    return `VALUES ${lists.join(', ')}`;
+    if (this.#insertWidth === 1 || rows.items.length < this.#insertWidth)
+      return `VALUES (${render(rows.query, this)})`;
+    // The values that the rows share are bound once.
+    this.width = this.#insertWidth;
+    const keys = Object.keys(rows.columns);
+    this.#wideKeys = keys;
+    const select = render(rows.query, this);
+    const lists = Array.from(
+      { length: this.width },
+      (_, row) => `(${keys.map((key) => this.#bind(key, row))})`,
+    );
+    // Without a WHERE, SQLite would take an ON CONFLICT that follows for part of a join.
+    return `SELECT ${select} FROM (VALUES ${lists}) WHERE TRUE`;
   }
 
   field({ key }: Field): string {
-    this.#fields.push({ parameter: this.#parameters.length, key, row: this.#row });
+    return this.#wideKeys ? `column${this.#wideKeys.indexOf(key) + 1}` : this.#bind(key, 0);
+  }
+
+  #bind(key: string, row: number): string {
+    this.#fields.push({ parameter: this.#parameters.length, key, row });
     return this.value(null);
   }
 }

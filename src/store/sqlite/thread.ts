@@ -1,10 +1,16 @@
-import { parentPort, workerData } from 'node:worker_threads';
+import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads';
 import { must } from '../../basics/errors.js';
 import { migrate } from '../migrate.js';
 import type { StoreOperation } from '../store.js';
 import { Bell } from './bell.js';
 import { explainSqliteError, SqliteConnection } from './connection.js';
 import { type Answer, flattenError, type Request, type ThreadData } from './protocol.js';
+
+/**
+ * While requests come back to back, the thread waits this many milliseconds for the next without sleeping.
+ * Waking it would be a sixth of the time of a send.
+ */
+const LINGER = 0.1;
 
 /** The body of the storage thread: runs whole transactions, one at a time, off the host's event loop. */
 export async function serveSqlite<Context>(
@@ -28,21 +34,36 @@ export async function serveSqlite<Context>(
     return refuse(error);
   }
 
-  // A transaction awaits nothing but settled promises, so it ends before the next message is delivered.
-  port.on('message', async (request: Request) => {
-    if (request === 'close') {
-      connection.close();
-      bell.close();
-      return port.close();
-    }
-    const [name, input, now] = request;
+  async function serve([name, input, now]: Exclude<Request, 'close'>): Promise<void> {
     try {
       const { mode, run } = must(byName.get(name));
       const committed = await connection.transact(mode, now, (db) => run(db, input as never, context));
-      bell.ring(committed.hints);
       answer(committed);
+      bell.ring(committed.hints);
     } catch (error) {
       refuse(error);
     }
+  }
+
+  let sleptAt = 0;
+  // A transaction awaits nothing but settled promises, so it ends before the next message is delivered.
+  port.on('message', async (first: Request) => {
+    const patience = performance.now() - sleptAt < 2 * LINGER ? LINGER : 0;
+    for (let request: Request | undefined = first; request; request = nextRequest(port, patience)) {
+      if (request === 'close') {
+        connection.close();
+        bell.close();
+        return port.close();
+      }
+      await serve(request);
+    }
+    sleptAt = performance.now();
   });
+}
+
+function nextRequest(port: MessagePort, patience: number): Request | undefined {
+  for (const until = performance.now() + patience; ; ) {
+    const received = receiveMessageOnPort(port);
+    if (received || performance.now() >= until) return received?.message;
+  }
 }
