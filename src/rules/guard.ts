@@ -1,3 +1,5 @@
+import { outweighsOvertaken } from './overtaking.js';
+
 export interface GuardRules {
   sample: number;
   threshold: number;
@@ -12,6 +14,8 @@ export interface GuardTally {
   /** When the present block of `sample` answers began, and how many it has. The next block moves `since` here. */
   blockAt: number;
   blockSize: number;
+  /** Failures since `recent` first had enough of them to trip the guard. */
+  excess?: number;
 }
 
 export function failuresToTrip({ sample, threshold }: GuardRules): number {
@@ -39,9 +43,12 @@ export function tallyAnswer(
   if (++tally.blockSize > rules.sample)
     Object.assign(tally, { since: tally.blockAt, blockAt: now, blockSize: 1 });
   tally.recent = (tally.recent + (failed ? 'x' : '.')).slice(-rules.sample);
+  const isDamning = tally.recent.length >= rules.sample && failuresIn(tally) >= failuresToTrip(rules);
+  tally.excess = isDamning ? (tally.excess ?? -1) + Number(failed) : undefined;
   return tally.recent.includes('x') ? tally : undefined;
 }
 
-export function trips(tally: GuardTally, rules: GuardRules): boolean {
-  return tally.recent.length >= rules.sample && failuresIn(tally) >= failuresToTrip(rules);
+/** Asked after a failure, which overtook that many calls. */
+export function trips({ excess }: GuardTally, overtaken = 0): boolean {
+  return excess !== undefined && outweighsOvertaken(excess, overtaken);
 }

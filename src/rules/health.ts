@@ -1,5 +1,6 @@
 import { MINUTE, SECOND } from '../basics/time.js';
 import type { GuardTally } from './guard.js';
+import { outweighsOvertaken } from './overtaking.js';
 
 /** How a provider, or one group of it, has been answering. An empty object is good health. */
 export interface Health {
@@ -24,6 +25,13 @@ export interface Outage {
   detail: string;
   /** Different messages that have drawn `misconfigured`. */
   witnesses: number;
+}
+
+/** A call that failed in a way that is worth a retry. */
+export interface Failure {
+  firstAttempt: boolean;
+  overtaken: number;
+  detail: string;
 }
 
 /** Long enough that a provider failing three calls in ten never trips it by chance. */
@@ -72,12 +80,12 @@ export function noteAnswer(health: Health, startedAt: number, success: boolean):
 /** Returns the outage if this failure opens the breaker. One message's retries never do. */
 export function noteFailure(
   health: Health,
-  firstAttempt: boolean,
-  detail: string,
+  { firstAttempt, overtaken, detail }: Failure,
   now: number,
 ): Outage | undefined {
   if (firstAttempt) health.streak = (health.streak ?? 0) + 1;
-  if (health.outage || (health.streak ?? 0) < BREAKER_STREAK) return undefined;
+  if (health.outage || !outweighsOvertaken((health.streak ?? 0) - BREAKER_STREAK, overtaken))
+    return undefined;
   health.outage = {
     kind: 'breaker',
     since: now,

@@ -59,7 +59,7 @@ onEachStore((store) => {
         throw new Throttled();
       },
     });
-    await gatun.sendMany('a', [{ to: 'slow', ...toB }, ...many(20, 'to')]);
+    await gatun.sendMany('a', [{ to: 'slow', ...toB }, ...many(25, 'to')]);
     await clock.advance('2s');
     expect(reached(calls.b)).toEqual(['slow']);
   });

@@ -1,6 +1,7 @@
 import { http, Rejected, Suspect } from 'gatun';
 import { drain, fakeProvider } from 'gatun/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { numbered } from '../support/stage.js';
 import { onEachStore } from '../support/stores.js';
 import { always, many, onlyFor, reached, rig } from './rig.js';
 
@@ -50,6 +51,31 @@ onEachStore((store) => {
     expect(reached(calls.push)).toHaveLength(total + 2);
     expect(new Set(reached(calls.push)).size).toBe(total + 2);
     expect((await gatun.listSuppressions()).items).toEqual([]);
+  });
+
+  test.each([
+    ['the guard', Rejected],
+    ['the breaker', Error],
+  ])('a minority of failures that come back first does not set off %s', async (_, Failure) => {
+    const { gatun, clock, calls, events, respond } = await rig(store, { push: { concurrency: 600 } });
+    respond.push = async ({ payload, attempt }) => {
+      const fails = payload % 10 < 3 && attempt === 1;
+      await clock.sleep(fails ? 2 : 50);
+      if (fails) throw new Failure('No.');
+    };
+    await gatun.sendMany('push', numbered(1500));
+    await clock.advance(500);
+    expect([events.hold, events.alert]).toEqual([[], []]);
+    expect(calls.push).toHaveLength(1500);
+  });
+
+  test('a few calls that hang do not keep the guard from stopping the rest', async () => {
+    const { gatun, clock, calls, events, respond } = await rig(store, { push: {} });
+    respond.push = ({ payload }) => (payload < 20 ? clock.sleep('20s') : always(Rejected, 'No.')());
+    await gatun.sendMany('push', numbered(2000));
+    await clock.advance('1s');
+    expect(events.hold).toMatchObject([{ hold: { kind: 'guard' } }]);
+    expect(calls.push.length).toBeLessThanOrEqual(500);
   });
 
   test('the guard stops a backlog over real HTTP and in real time', async () => {

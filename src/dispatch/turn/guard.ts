@@ -31,7 +31,7 @@ export class GuardWatch {
   }
 
   /** `failure` describes a permanent failure, and is missing for a success. */
-  answered(span: Span, failure: string | undefined): void {
+  answered(span: Span, failure: string | undefined, overtaken = 0): void {
     const { guard, isolated } = this.#policy;
     if (!span.source.startsWith(DIRECT)) {
       const holdId = tagValue(span.source, 'probe');
@@ -43,7 +43,7 @@ export class GuardWatch {
     if (!health || (!failure && !health.tallies)) return;
 
     const tally = tallyAnswer(health.tallies?.[span.lane], failure !== undefined, guard, this.#ledger.now);
-    const tripped = tally && failure !== undefined && trips(tally, guard);
+    const tripped = tally && failure !== undefined && trips(tally, overtaken);
     const key = `${span.lane}${isolated ? span.grp : ''}`;
     if (tripped && !this.#tripped.has(key)) this.#tripped.set(key, { span, tally, failure });
     health.tallies ??= {};

@@ -15,7 +15,7 @@ import { type Case, fallBack, findBarred, mayFallBack } from './fallback.js';
 import { GuardWatch, noteArrivals } from './guard.js';
 import { giveBack } from './leases.js';
 import { OutageWatch } from './outages.js';
-import type { LeasedSpan } from './protocol.js';
+import type { LeasedSpan, ReportedReply } from './protocol.js';
 
 /** A message with a fallback does not wait for the breaker to find out that its provider is down. */
 const FAILURES_BEFORE_FALLBACK = 3;
@@ -61,10 +61,10 @@ export class Judge {
     this.#guard.answered(span, undefined);
   }
 
-  reply(message: Case, given: Reply<string>, startedAt: number, duration: number): void {
+  reply(message: Case, given: ReportedReply, startedAt: number, duration: number): void {
     const { span } = message;
     const atMostOnce = message.extra.retry?.atMostOnce ?? this.#policy.retry.atMostOnce;
-    const reply: Reply<string> =
+    const reply: ReportedReply =
       atMostOnce && risksADuplicate(given) ? { ...given, verdict: 'unknown' } : given;
     const { verdict, code, detail } = reply;
     if (reply.alert) this.#outages.alert(span, describe(reply));
@@ -111,12 +111,16 @@ export class Judge {
     await this.#guard.conclude();
   }
 
-  #transient(message: Case, reply: Reply): void {
+  #transient(message: Case, reply: ReportedReply): void {
     const { now } = this.#ledger;
     const { span } = message;
     const retry = { ...this.#policy.retry, ...message.extra.retry };
     const troubles = troublesOf(span);
-    const wasProbe = this.#outages.failed(span, !troubles.failures, describe(reply));
+    const wasProbe = this.#outages.failed(span, {
+      firstAttempt: !troubles.failures,
+      overtaken: reply.overtaken ?? 0,
+      detail: describe(reply),
+    });
     troubles.since ??= now;
     troubles.failures = (troubles.failures ?? 0) + 1;
     let mayRepeat = true;
@@ -187,14 +191,14 @@ export class Judge {
 
   #permanent(
     message: Case,
-    reply: Reply & { verdict: 'rejected' | 'gone' | 'suspect' },
+    reply: ReportedReply & { verdict: 'rejected' | 'gone' | 'suspect' },
     startedAt: number,
   ): void {
     const { span, to } = message;
     const { verdict, optOut } = reply;
     const detail = describe(reply);
     this.#outages.answered(span, startedAt, false);
-    this.#guard.answered(span, `${verdict}: ${detail}`);
+    this.#guard.answered(span, `${verdict}: ${detail}`, reply.overtaken);
     if (verdict !== 'rejected' && to !== null && !message.extra.dryRun) {
       const grp = this.#policy.isolated ? scopeOfGroup(span.grp) : '';
       this.#suppressions.push({

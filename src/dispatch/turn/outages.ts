@@ -1,4 +1,4 @@
-import { type Health, noteAnswer, noteFailure, provenOutage } from '../../rules/health.js';
+import { type Failure, type Health, noteAnswer, noteFailure, provenOutage } from '../../rules/health.js';
 import type { Policy } from '../../rules/policy.js';
 import { allOf, equals, sql } from '../../store/sql.js';
 import { ANY_LANE, GUARD, placeHold, releaseHolds } from '../ledger/hold-rows.js';
@@ -48,12 +48,12 @@ export class OutageWatch {
   }
 
   /** Returns whether the provider is now taken to be down. */
-  failed(span: Span, firstAttempt: boolean, detail: string): boolean {
+  failed(span: Span, failure: Failure): boolean {
     const health = this.health(span);
     this.#ledger.groups.get(span.grp).noteFailure();
-    if (noteFailure(health, firstAttempt, detail, this.#ledger.now)) {
+    if (noteFailure(health, failure, this.#ledger.now)) {
       this.opened(span, health);
-      this.alert(span, `The breaker is open, after many calls in a row failed. The last: ${detail}`);
+      this.alert(span, `The breaker is open, after many calls in a row failed. The last: ${failure.detail}`);
     }
     return health.outage !== undefined;
   }

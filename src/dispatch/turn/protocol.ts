@@ -75,9 +75,14 @@ export interface Report {
   startedAt: number[];
   durations: number[];
   /** A reply, or for a plain success the rest of its `CallRecord` as JSON, such as `,200`. */
-  replies: (Reply<string> | string)[];
+  replies: (ReportedReply | string)[];
   unused: Unused[];
   late: [grp: string, slot: GrantedSlot, startedAt: number][];
+}
+
+export interface ReportedReply extends Reply<string> {
+  /** Earlier calls to the provider, or to its isolated group, that were still under way when this one ended. */
+  overtaken?: number;
 }
 
 /** A message for which no call was made. It keeps its place, unless it has an `ending`. */

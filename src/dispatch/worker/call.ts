@@ -54,6 +54,8 @@ export class Call {
 
   constructor(
     readonly leased: Leased,
+    /** Counts a worker's calls to one provider, in order of start. */
+    readonly serial: number,
     readonly startedAt: number,
     readonly noteWritten: (call: Call) => void,
   ) {}

@@ -6,6 +6,7 @@ import { withinTrace } from '../../basics/trace.js';
 import type { PerLane } from '../../rules/lanes.js';
 import type { Core } from '../core.js';
 import { type Extra, parseExtra } from '../ledger/contents.js';
+import type { ReportedReply } from '../turn/protocol.js';
 import { Call, CallDelivery, type Leased, payloadOf } from './call.js';
 import type { DatabaseTime } from './database-time.js';
 import { encodeReply, replyToError } from './replies.js';
@@ -26,6 +27,8 @@ export interface CallerOptions {
   onChange(ended?: Leased, reply?: Reply<string> | string): void;
 }
 
+/** Bounds the cost of a failure, however many calls are under way. */
+const MOST_OVERTAKEN = 2048;
 const NO_EXTRA: Extra = {};
 const HUNG: Reply = { verdict: 'unknown', detail: 'The call timed out, and did not stop when signalled.' };
 
@@ -38,6 +41,7 @@ export class Caller {
   /** Both in order of start. They share one timeout, so one timer serves them all. */
   readonly #onTime = new Set<Call>();
   readonly #overdue = new Set<Call>();
+  #calls = 0;
   #cancelTimer: Cancel | undefined;
 
   constructor(options: CallerOptions) {
@@ -57,7 +61,7 @@ export class Caller {
   /** Returns false if the message was reported with no call. */
   start(leased: Leased, now: number): boolean {
     const { core, provider, reporter } = this.#options;
-    const call = new Call(leased, now, this.#noteWritten);
+    const call = new Call(leased, this.#calls++, now, this.#noteWritten);
     const stored = leased.batch.contents.extras[leased.position];
     const extra = stored ? parseExtra(stored) : NO_EXTRA;
     const delivery = this.#prepare(call, extra);
@@ -136,9 +140,21 @@ export class Caller {
 
   #report(call: Call, given: Reply): Reply<string> | string {
     const { core, reporter, time } = this.#options;
-    const reply = encodeReply(given, call, core.maxPayloadBytes);
+    const reply: ReportedReply | string = encodeReply(given, call, core.maxPayloadBytes);
+    if (typeof reply !== 'string') reply.overtaken = this.#countOvertaken(call);
     reporter.call(call, reply, time.now());
     return reply;
+  }
+
+  #countOvertaken({ serial, leased }: Call): number {
+    const { isolated } = this.#options.provider.policy;
+    let overtaken = 0;
+    let seen = 0;
+    for (const other of this.#onTime) {
+      if (other.serial > serial || ++seen > MOST_OVERTAKEN) break;
+      if (!isolated || other.leased.batch.span.grp === leased.batch.span.grp) overtaken++;
+    }
+    return overtaken;
   }
 
   #abandon(call: Call): void {

@@ -1,5 +1,4 @@
-import type { Reply } from '../../adapters/adapter.js';
-import { emptyReport, type Report, type Unused } from '../turn/protocol.js';
+import { emptyReport, type Report, type ReportedReply, type Unused } from '../turn/protocol.js';
 import type { Call, Leased } from './call.js';
 
 /** Collects what the next turn must be told. */
@@ -19,7 +18,7 @@ export class Reporter {
     return this.size === 0 && this.#report.late.length === 0;
   }
 
-  call({ leased, startedAt }: Call, reply: Reply<string> | string, now: number): void {
+  call({ leased, startedAt }: Call, reply: ReportedReply | string, now: number): void {
     const report = this.#report;
     report.ids.push(leased.id);
     report.startedAt.push(startedAt);
