@@ -4,6 +4,7 @@ import { sleep } from '../basics/clock.js';
 import { must, notFound } from '../basics/errors.js';
 import { GroupCommit } from '../basics/group-commit.js';
 import { type ParsedId, parseId } from '../basics/ids.js';
+import { SECOND } from '../basics/time.js';
 import { fields, nameSchema, pageFields, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import { OutcomeWatch } from '../dispatch/outcome-watch.js';
@@ -27,7 +28,7 @@ const COMMIT_RUNS = 1000;
 const COMMIT_BYTES = 8 * 2 ** 20;
 
 const MANY_AWAITED = 100;
-const LOOK_PAUSE = 100;
+const PAUSE_PER_RUN = 0.5;
 
 const CALLBACK_ID = /^cbk_[\w-]{32}$/;
 const stateSchema = z.enum(RUN_STATES, `use ${RUN_STATES.join(', ')}`);
@@ -44,7 +45,7 @@ export async function workflowsFeature(
 ): Promise<{ api: WorkflowsApi<Workflows>; close(): Promise<void> }> {
   const ends = new OutcomeWatch<RunEnd>(core, async (ids) => {
     // Looking at thousands of runs each time that one ends would take the store from the runs themselves.
-    if (ids.length >= MANY_AWAITED && !core.clock.simulation) await sleep(core.clock, LOOK_PAUSE);
+    if (ids.length >= MANY_AWAITED && !core.clock.simulation) await sleep(core.clock, Math.min(SECOND, ids.length * PAUSE_PER_RUN));
     return core.run(readEnds, ids);
   });
   const runner = new Runner({ core, workflows, topics }, (id, end) => ends.settle(id, end));

@@ -254,15 +254,15 @@ export class Execution {
   }
 
   /** Lets the code run until it waits. Results go in one at a time, so a race has the same winner on replay. */
-  async #untilQuiet(): Promise<void> {
-    await this.#host.pause();
-    while (this.preparing > 0 && !this.#isOver) {
-      this.#changed = false;
-      await this.#change(systemClock, SECOND);
-      await this.#host.pause();
-    }
-    this.#changed = false;
+  #untilQuiet(): Promise<void> {
+    return this.#host.pause().then(this.#afterPause);
   }
+
+  readonly #afterPause = (): Promise<void> | undefined => {
+    this.#changed = false;
+    if (this.preparing === 0 || this.#isOver) return undefined;
+    return this.#change(systemClock, SECOND).then(() => this.#untilQuiet());
+  };
 
   /** Resolves to whether anything happened within `ms`. */
   #change(clock: Clock, ms: number): Promise<boolean> {
