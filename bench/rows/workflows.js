@@ -33,13 +33,17 @@ export const workflowSteps = {
       unit: '/s',
       target: { sqlite: { peer: 'dbos', atLeast: 20 }, postgres: { peer: 'dbos', atLeast: 10 } },
     },
+    warm: { title: 'The same again, in the process that has warmed up', unit: '/s' },
   },
   async measure(subject, size) {
     const runs = size.count(2000);
     const { runSteppers } = await open(subject);
-    const startedAt = now();
-    await runSteppers(runs);
-    return { rate: ((runs * STEPS) / (now() - startedAt)) * 1000 };
+    async function stepsPerSecond() {
+      const startedAt = now();
+      await runSteppers(runs);
+      return ((runs * STEPS) / (now() - startedAt)) * 1000;
+    }
+    return { rate: await stepsPerSecond(), warm: await stepsPerSecond() };
   },
 };
 
