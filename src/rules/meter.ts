@@ -139,10 +139,10 @@ export class Meter {
   /** Drops what can no longer matter. Returns when the rest will have stopped mattering. */
   forget(now: number): number {
     const state = this.#state;
-    const logs = this.#rules.windows.map((window) => [window.length, this.#log(window)] as const);
+    for (const window of this.#rules.windows) this.#log(window);
     let emptyAt = state.next;
     // A window that no live worker states is kept while it lasts, in case its worker comes back.
-    for (const [length, log] of Object.entries({ ...state.logs, ...Object.fromEntries(logs) })) {
+    for (const [length, log] of Object.entries(state.logs)) {
       const span = this.#span({ length: Number(length), max: 1, text: '' });
       while (log[0] && log[0][0] + span <= now) log.shift();
       const last = log.at(-1);
