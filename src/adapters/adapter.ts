@@ -115,6 +115,8 @@ export interface Adapter<Payload = unknown, Result = unknown, Options = unknown>
   checkAddress?(to: string | undefined): { group?: string } | undefined;
   /** Checks content at send and publish time, throwing `invalid(field, …)`. May state its cost. */
   checkContent?(draft: Draft<Payload, Options>): { cost?: number } | undefined;
+  /** Checks the options that a subscription gives for its deliveries, throwing `invalid('options…', …)`. */
+  checkOptions?(options: unknown): void;
   /** Checks a subscription's secret, throwing `invalid('secret', …)`. */
   checkSecret?(secret: string): void;
   /** Runs when a worker starts, before it takes a slot: load modules, connect. */

@@ -81,7 +81,12 @@ export function conformance<Answer = FakeReply>(options: ConformanceOptions<Answ
     ),
     ...Object.entries(invalid).map(([field, changes]) =>
       check(`refuses a bad ${field} at send time`, accepted, async ({ provider, draft }) => {
-        for (const change of [changes].flat()) assertRefused(provider, { ...draft, ...change }, field);
+        for (const change of [changes].flat()) {
+          assertRefused(() => checkAtSendTime(provider, { ...draft, ...change }), change, field);
+          const { adapter } = provider;
+          if (adapter.checkOptions && field.startsWith('options') && change.options !== undefined)
+            assertRefused(() => adapter.checkOptions?.(change.options), change, field);
+        }
       }),
     ),
   ];
@@ -120,11 +125,11 @@ function checkAtSendTime({ adapter }: AnyProvider, draft: Draft): void {
   adapter.checkContent?.(draft);
 }
 
-function assertRefused(provider: AnyProvider, draft: Draft, field: string): void {
+function assertRefused(check: () => void, given: Partial<Draft>, field: string): void {
   assert.throws(
-    () => checkAtSendTime(provider, draft),
+    check,
     (error) => error instanceof GatunError && error.code === 'invalid' && error.field === field,
-    `expected an "invalid" GatunError for the field ${field}, given ${JSON.stringify(draft).slice(0, 200)}`,
+    `expected an "invalid" GatunError for the field ${field}, given ${JSON.stringify(given).slice(0, 200)}`,
   );
 }
 

@@ -39,6 +39,7 @@ export async function prepareSubscription(
   const provider = await core.find(given.provider);
   const secrets = given.secret === undefined ? undefined : [given.secret].flat();
   for (const each of secrets ?? []) provider.adapter.checkSecret?.(each);
+  if (options !== undefined) provider.adapter.checkOptions?.(options);
   if (filter !== undefined) compileFilter(filter, filterScope);
   if (deadLetter !== undefined) await checkDeadLetter(core, provider.name, deadLetter);
   const extra: SubscriptionExtra = {

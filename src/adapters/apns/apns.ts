@@ -16,6 +16,7 @@ import { warmUp } from '../transport/warm-up.js';
 import {
   type ApnsMessageOptions,
   type ApnsPayload,
+  checkOptions,
   checkPush,
   deviceTokenSchema,
   pushHeaders,
@@ -112,6 +113,7 @@ export function apns(options: ApnsOptions): Provider<ApnsPayload, ApnsResult, Ap
       callsPerWorker: HTTP2_CALLS,
       checkAddress: (to) => void validate(deviceTokenSchema, to, 'to'),
       checkContent: (draft) => checkPush(draft),
+      checkOptions,
       open: () => warmUp(Promise.resolve(token.get()), transport.open()),
       deliver: rejectingInvalid(deliver),
       // APNs has no dry run, so this addresses a device that cannot exist.

@@ -61,9 +61,13 @@ const optionsSchema = fields({
 const TO_HELP = 'give the device token in hexadecimal, with no spaces or brackets';
 export const deviceTokenSchema = z.string(TO_HELP).regex(/^([\da-f]{2}){16,200}$/i, TO_HELP);
 
+export function checkOptions(options: unknown) {
+  return validate(optionsSchema, options, 'options');
+}
+
 export function checkPush({ payload, options }: Draft, json = JSON.stringify(payload)): undefined {
   validate(payloadSchema, payload, 'payload');
-  const voip = validate(optionsSchema, options, 'options')?.pushType === 'voip';
+  const voip = checkOptions(options)?.pushType === 'voip';
   checkSize(Buffer.byteLength(json), voip ? 5120 : 4096, 'APNs');
 }
 

@@ -16,6 +16,7 @@ import {
   addressSchema,
   buildMessage,
   checkMessage,
+  checkOptions,
   type FcmMessageOptions,
   type FcmPayload,
 } from './message.js';
@@ -90,6 +91,7 @@ export function fcm(options: FcmOptions): Provider<FcmPayload, FcmResult, FcmMes
       callsPerWorker: HTTP2_CALLS,
       checkAddress: (to) => void validate(addressSchema, to, 'to'),
       checkContent: checkMessage,
+      checkOptions,
       open: () => warmUp(Promise.resolve(token.get()), transport.open()),
       deliver: rejectingInvalid((delivery) => send(delivery, false)),
       dryRun: rejectingInvalid((delivery) => send(delivery, true)),

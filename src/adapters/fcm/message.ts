@@ -67,9 +67,13 @@ const TARGETS = {
   condition: { schema: z.string(), maxBytes: 2048 },
 };
 
+export function checkOptions(options: unknown) {
+  return validate(optionsSchema, options, 'options');
+}
+
 export function checkMessage({ to, payload, options }: Draft): undefined {
   const { notification, data } = validate(payloadSchema, payload, 'payload');
-  const { schema, maxBytes } = TARGETS[validate(optionsSchema, options, 'options')?.target ?? 'token'];
+  const { schema, maxBytes } = TARGETS[checkOptions(options)?.target ?? 'token'];
   if (to !== undefined) validate(schema, to, 'to');
   // FCM counts keys and values, and not the JSON around them.
   checkSize(textBytes(notification) + textBytes(data), maxBytes, 'FCM');

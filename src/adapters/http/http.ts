@@ -12,7 +12,7 @@ import { callAgain } from '../transport/second-chances.js';
 import { rowFor, type StatusTable, statusTableSchema, type VerdictRule } from '../transport/status-table.js';
 import { BaseUrl } from './base-url.js';
 import { type Auth, Credentials } from './credentials.js';
-import { buildRequest, checkRequest, type HttpMessageOptions } from './request.js';
+import { buildRequest, checkOptions, checkRequest, type HttpMessageOptions } from './request.js';
 import { type HttpResult, toResult } from './result.js';
 import { type Classify, classified, judge } from './verdicts.js';
 
@@ -88,6 +88,7 @@ export class HttpAdapter implements Adapter<unknown, HttpResult, HttpMessageOpti
   }
 
   readonly checkContent = checkRequest;
+  readonly checkOptions = checkOptions;
 
   open(): Promise<void> {
     return this.#transport.open();

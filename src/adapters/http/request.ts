@@ -40,9 +40,13 @@ const optionsSchema = fields({
   asFetch: z.boolean().optional(),
 });
 
+export function checkOptions(options: unknown) {
+  return validate(optionsSchema, options, 'options');
+}
+
 export function checkRequest({ payload, options }: Draft<unknown, HttpMessageOptions>): undefined {
   if (options === undefined) return;
-  const { method, encoding = 'json' } = validate(optionsSchema, options, 'options');
+  const { method, encoding = 'json' } = checkOptions(options);
   if (payload === undefined) return;
   if (method === 'GET' || method === 'HEAD') {
     throw invalid('payload', `a ${method} has no body; put the values in options.query`);

@@ -65,10 +65,14 @@ const optionsSchema = fields({
   replyTo: mailboxSchema.optional(),
 }).optional();
 
+export function checkOptions(options: unknown) {
+  return validate(optionsSchema, options, 'options');
+}
+
 /** A message's content as nodemailer takes it, which keeps a line break in a subject or name from ending a header. */
 export function parseMail({ to = '', payload, options }: Draft) {
   const { attachments, ...content } = validate(payloadSchema, payload, 'payload');
-  const { name = '', replyTo } = validate(optionsSchema, options, 'options') ?? {};
+  const { name = '', replyTo } = checkOptions(options) ?? {};
   return {
     ...content,
     attachments: attachments?.map((file) => ({ ...file, content: Buffer.from(file.content, 'base64') })),

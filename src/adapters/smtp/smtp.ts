@@ -9,7 +9,14 @@ import { sideCall } from '../transport/exchange.js';
 import { privateKeySchema } from '../transport/private-key.js';
 import { caSchema, rootUrlSchema } from '../transport/schemas.js';
 import { warmUp } from '../transport/warm-up.js';
-import { addressSchema, type MailOptions, type MailPayload, mailboxSchema, parseMail } from './mail.js';
+import {
+  addressSchema,
+  checkOptions,
+  type MailOptions,
+  type MailPayload,
+  mailboxSchema,
+  parseMail,
+} from './mail.js';
 import type { Mailer } from './mailer.js';
 import { UnsubscribeLinks } from './unsubscribe.js';
 
@@ -85,6 +92,7 @@ export function smtp(options: SmtpOptions): Provider<MailPayload, MailResult, Ma
       repeatsAreVisible: true,
       checkAddress: (to) => void validate(addressSchema, to, 'to'),
       checkContent: (draft) => void parseMail(draft),
+      checkOptions,
       open: async () => warmUp((await mailer()).connect(sideCall())),
       deliver: rejectingInvalid(deliver),
       async check() {

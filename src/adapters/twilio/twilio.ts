@@ -47,7 +47,7 @@ const optionsSchema = fields({
 
 const TO_HELP = 'give the number with a plus, its country code and only digits, such as "+15550100"';
 const phoneSchema = z.string(TO_HELP).regex(/^\+[1-9]\d{6,14}$/, TO_HELP);
-const noOptionsSchema = z.undefined('twilio takes no options on a message');
+const noOptionsSchema = z.undefined('twilio takes no options on a message or a subscription');
 
 type TwilioResult = { sid: string | undefined };
 
@@ -101,6 +101,7 @@ export function twilio(options: TwilioOptions): Provider<unknown, TwilioResult, 
         validate(noOptionsSchema, draft.options, 'options');
         return { cost: channel.cost(draft.payload) };
       },
+      checkOptions: (given) => validate(noOptionsSchema, given, 'options'),
       open: () => transport.open(),
       deliver: rejectingInvalid(deliver),
       async check() {

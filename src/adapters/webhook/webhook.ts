@@ -111,6 +111,7 @@ export function webhook<Payload = unknown>(
         if (draft.options !== undefined) validate(messageOptionsSchema, draft.options, 'options');
         return undefined;
       },
+      checkOptions: (given) => void validate(messageOptionsSchema, given, 'options'),
       checkSecret: (secret) => void validate(secretsSchema, secret, 'secret'),
       open: () => transport.open(),
       deliver,
@@ -138,7 +139,7 @@ function signedContent(
       options?.contentType?.trim() ?? (raw === undefined ? 'application/json' : 'text/plain; charset=utf-8'),
     ...shared,
     ...(options?.headers && normalHeaders(options.headers)),
-    // These come last because a subscription's options are not checked as a message's are.
+    // These come last, so that no stored option can stand in for what is signed.
     'webhook-id': id,
     'webhook-timestamp': timestamp,
   };

@@ -47,6 +47,11 @@ const optionsSchema = fields({
     .optional(),
 }).optional();
 
+export function checkOptions(options: unknown): void {
+  const keys = validate(optionsSchema, options, 'options')?.keys;
+  if (keys !== undefined) validate(keysSchema, keys, 'options.keys');
+}
+
 /** Text goes as it is, and anything else as JSON. A push with no payload only wakes the service worker. */
 export function plaintextOf({ payload, options }: Draft): string | undefined {
   validate(optionsSchema, options, 'options');

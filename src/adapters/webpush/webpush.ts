@@ -10,7 +10,7 @@ import { Http1Transport } from '../transport/http1.js';
 import { endpointOf, postToEndpoint } from '../transport/post-to-endpoint.js';
 import { caSchema, httpUrlSchema } from '../transport/schemas.js';
 import { rowFor } from '../transport/status-table.js';
-import { plaintextOf, recipientKeys, type WebPushMessageOptions } from './content.js';
+import { checkOptions, plaintextOf, recipientKeys, type WebPushMessageOptions } from './content.js';
 import { isKeyPair, type Vapid, VapidHeaders, vapidFields } from './vapid.js';
 import { WEBPUSH_STATUSES } from './verdicts.js';
 
@@ -85,6 +85,7 @@ export function webpush<Payload = unknown>(
         if (plaintextOf(draft) !== undefined && draft.to !== undefined) recipientKeys(draft);
         return undefined;
       },
+      checkOptions,
       async open() {
         [library] = await Promise.all([import('web-push'), transport.open()]);
       },
