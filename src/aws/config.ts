@@ -5,7 +5,7 @@ import { fields } from '../basics/validate.js';
 
 export interface AwsConfig {
   port: number;
-  /** Every key may do everything on this endpoint. */
+  /** Every key may do everything on this endpoint. Beyond loopback, a secret needs 16 characters or more. */
   credentials: readonly { accessKeyId: string; secretAccessKey: string }[];
   /** For the ARNs that it gives out. Default `us-east-1` and `000000000000`. */
   region?: string;

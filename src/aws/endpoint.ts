@@ -7,6 +7,7 @@ import type { Gatun } from '../engine/types.js';
 import { readBytes } from '../server/body.js';
 import { listen, type Server } from '../server/listen.js';
 import { DEFAULT_HOST } from '../server/options.js';
+import { refuseShortKeys } from '../server/short-keys.js';
 import { Waits } from '../server/waits.js';
 import type { Topics } from '../topics/types.js';
 import type { Workflows } from '../workflows/types.js';
@@ -37,9 +38,12 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
   // Names and payloads arrive as text here, so the engine's own checks take over from the compiler's.
   const gatun = typed as unknown as Gatun;
   const { port, credentials, region, accountId, url } = validate(awsConfigSchema, config, 'aws');
-  const secrets = new Map(
-    credentials.map(({ accessKeyId, secretAccessKey }) => [accessKeyId, secretAccessKey]),
-  );
+  const keys = credentials.map(({ accessKeyId, secretAccessKey }) => ({
+    name: accessKeyId,
+    key: secretAccessKey,
+  }));
+  refuseShortKeys(keys, host, 'aws.credentials');
+  const secrets = new Map(keys.map(({ name, key }) => [name, key]));
   const waits = new Waits(gatun.clock);
 
   async function answer(request: Request): Promise<Response> {

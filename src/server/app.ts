@@ -14,9 +14,10 @@ import { Access } from './access.js';
 import { addAdapterCallbacks } from './adapter-callbacks.js';
 import { answer } from './answer.js';
 import { addDashboard } from './dashboard.js';
-import { type AppOptions, isGuessable, SHORT_KEY_HELP, serverConfigSchema } from './options.js';
+import { type AppOptions, serverConfigSchema } from './options.js';
 import { problemResponse } from './problems.js';
 import { ROUTES_BY_TAG } from './routes/index.js';
+import { isGuessable, SHORT_KEY_HELP } from './short-keys.js';
 import { Waits } from './waits.js';
 
 const DEFAULT_MAX_BODY_BYTES = 32 * 2 ** 20;

@@ -40,12 +40,6 @@ export type ServerConfig = Partial<Omit<ServerOptions, 'logger'>>;
 export const DEFAULT_HOST = '127.0.0.1';
 export const DEFAULT_PORT = 4280;
 
-export const SHORT_KEY_HELP = 'use 16 random characters or more, such as from: openssl rand -hex 24';
-
-export function isGuessable({ key }: ApiKey): boolean {
-  return key.length < 16;
-}
-
 const scopeSchema = z.enum(SCOPES);
 
 const keySchema = fields({

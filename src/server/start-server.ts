@@ -1,12 +1,11 @@
 import type { Providers } from '../adapters/adapter.js';
-import { invalid } from '../basics/errors.js';
-import { isLoopback } from '../basics/loopback.js';
 import type { Gatun } from '../engine/types.js';
 import type { Topics } from '../topics/types.js';
 import type { Workflows } from '../workflows/types.js';
 import { createApp } from './app.js';
 import { listen, type Server } from './listen.js';
-import { DEFAULT_HOST, DEFAULT_PORT, isGuessable, type ServerOptions, SHORT_KEY_HELP } from './options.js';
+import { DEFAULT_HOST, DEFAULT_PORT, type ServerOptions } from './options.js';
+import { refuseShortKeys } from './short-keys.js';
 
 /**
  * Serves the API and the dashboard on a port of their own. It starts no worker.
@@ -20,13 +19,7 @@ export async function startServer<P extends Providers, T extends Topics, W exten
 ): Promise<Server> {
   const { host = DEFAULT_HOST, port = DEFAULT_PORT, basePath = '' } = options;
   const app = createApp(gatun, options);
-  const weak = isLoopback(host) ? undefined : options.keys.find(isGuessable);
-  if (weak) {
-    throw invalid(
-      'server.keys',
-      `"${weak.name}" is short enough to guess, and ${host} is open to other machines; ${SHORT_KEY_HELP}`,
-    );
-  }
+  refuseShortKeys(options.keys, host, 'server.keys');
   const server = await listen(app, { host, port, field: 'server' });
   return { ...server, url: server.url + basePath.replace(/\/$/, '') };
 }

@@ -1,3 +1,4 @@
+import { startAwsEndpoint } from 'gatun/aws';
 import { expect, test } from 'vitest';
 import { sqlite } from '../support/stores.js';
 import { CREDENTIALS, clients } from './clients.js';
@@ -37,4 +38,13 @@ test('a request that is unsigned, changed after signing or too large does nothin
   expect(await (await post('x'.repeat(2 ** 22 + 1))).text()).toContain('is over 4194304 bytes');
   expect(await gatun.listQueues()).toEqual([]);
   expect(await gatun.getTopic('a')).toBeUndefined();
+});
+
+test('a secret that is short enough to guess serves only loopback', async () => {
+  const gatun = await sqlite.open({ providers: {} });
+  const credentials = [CREDENTIALS, { accessKeyId: 'local', secretAccessKey: 'x'.repeat(15) }];
+  const start = (host) =>
+    startAwsEndpoint(gatun, { port: 0, credentials }, { host }).then((open) => open.close());
+  await expect(start('0.0.0.0')).rejects.toThrow('aws.credentials: "local" is short enough to guess');
+  await expect(start('127.0.0.1')).resolves.toBeUndefined();
 });
