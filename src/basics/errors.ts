@@ -30,12 +30,25 @@ export class GatunError extends Error {
   }
 }
 
-export function invalid(field: string, problem: string): GatunError {
-  return new GatunError('invalid', `${field}: ${problem}`, { field });
+function atField(code: ErrorCode, field: string, problem: string): GatunError {
+  return new GatunError(code, `${field}: ${problem}`, { field });
 }
 
-export function notFound(kind: string, name: string): GatunError {
-  return new GatunError('not_found', `There is no ${kind} ${JSON.stringify(name)}.`);
+export function invalid(field: string, problem: string): GatunError {
+  return atField('invalid', field, problem);
+}
+
+export function tooLarge(field: string, problem: string): GatunError {
+  return atField('too_large', field, problem);
+}
+
+export function conflict(field: string, problem: string): GatunError {
+  return atField('conflict', field, problem);
+}
+
+/** The name may be anything that a caller passed, so no more of it is quoted than a real one can have. */
+export function notFound(kind: string, name: unknown): GatunError {
+  return new GatunError('not_found', `There is no ${kind} ${JSON.stringify(String(name).slice(0, 256))}.`);
 }
 
 export function found<T>(value: T | undefined, kind: string, name: string): T {

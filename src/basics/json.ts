@@ -1,4 +1,4 @@
-import { GatunError, invalid, messageOf } from './errors.js';
+import { invalid, messageOf, tooLarge } from './errors.js';
 
 const MAX_DEPTH = 100;
 
@@ -20,7 +20,7 @@ export function checkSize(text: string, field: string, maxBytes: number): void {
   // No character takes more than three bytes, so most values need no counting.
   if (text.length * 3 > maxBytes && Buffer.byteLength(text) > maxBytes) {
     const advice = 'store it elsewhere and send a reference, or raise maxPayloadBytes';
-    throw new GatunError('too_large', `${field}: is larger than ${maxBytes} bytes; ${advice}`, { field });
+    throw tooLarge(field, `is larger than ${maxBytes} bytes; ${advice}`);
   }
 }
 

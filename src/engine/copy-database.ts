@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { z } from 'zod';
-import { GatunError, invalid, must } from '../basics/errors.js';
+import { conflict, invalid, must } from '../basics/errors.js';
 import { fields, validate } from '../basics/validate.js';
 import { liveSeats, parseState } from '../dispatch/ledger/provider-state.js';
 import { SEAT_TERM } from '../dispatch/turn/seats.js';
@@ -73,6 +73,6 @@ async function prepareSource(db: Db): Promise<void> {
   const served = providers.find(({ state, now }) => liveSeats(parseState(state), now).length > 0);
   if (served) {
     const problem = `a worker still serves ${served.name}; stop it, or wait ${SEAT_TERM / 1000} s if it was killed`;
-    throw new GatunError('conflict', `from: ${problem}`, { field: 'from' });
+    throw conflict('from', problem);
   }
 }

@@ -64,7 +64,7 @@ export const resume = operation(
     const holds = await inForce(tx);
     const byId = typeof target === 'number';
     const scope = byId ? holds.find(({ id }) => id === target) : target;
-    if (!scope) throw notFound('hold in force with the id', String(target));
+    if (!scope) throw notFound('hold in force with the id', target);
     const chosen = holds.filter((hold) => (byId ? hold === scope : isLiftedWith(hold, scope)));
     if (chosen.length === 0) await checkExists(tx, scope);
 

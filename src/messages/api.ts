@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Providers } from '../adapters/adapter.js';
 import { groupFields } from '../adapters/settings.js';
-import { GatunError, invalid, must, notFound } from '../basics/errors.js';
+import { invalid, must, notFound, tooLarge } from '../basics/errors.js';
 import { type ParsedId, parseId } from '../basics/ids.js';
 import { captureTrace } from '../basics/trace.js';
 import { fields, lineSchema, pageFields, relocate, validate } from '../basics/validate.js';
@@ -141,16 +141,14 @@ export function messagesFeature(core: Core): { api: MessagesApi<Providers>; clos
 
 function messageId(publicId: string): ParsedId {
   const id = parseId('msg', publicId);
-  if (!id) throw notFound('message', String(publicId).slice(0, 80));
+  if (!id) throw notFound('message', publicId);
   return id;
 }
 
 function prepareAll<Given, Result>(messages: readonly Given[], each: (message: Given) => Result): Result[] {
   if (!Array.isArray(messages)) throw invalid('messages', 'give an array of messages');
   if (messages.length > MAX_BATCH) {
-    throw new GatunError('too_large', 'messages: a batch holds 1,000,000 at most; split it', {
-      field: 'messages',
-    });
+    throw tooLarge('messages', 'a batch holds 1,000,000 at most; split it');
   }
   const results: Result[] = [];
   try {

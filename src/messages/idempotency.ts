@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { groupBy } from '../basics/collections.js';
-import { GatunError, invalid } from '../basics/errors.js';
+import { conflict, invalid } from '../basics/errors.js';
 import { canonicalJson } from '../basics/json.js';
 import { DAY } from '../basics/time.js';
 import { among, insert, sql } from '../store/sql.js';
@@ -55,9 +55,7 @@ export async function claimKeys(
   const clash = claims.find(({ key, fingerprint }) => stored.get(key)?.fingerprint !== fingerprint);
   if (clash) {
     const problem = `was used in the last 24 hours with different content, for ${stored.get(clash.key)?.target}`;
-    throw new GatunError('conflict', `idempotencyKey: ${problem}; use a new key`, {
-      field: 'idempotencyKey',
-    });
+    throw conflict('idempotencyKey', `${problem}; use a new key`);
   }
   return new Map(found.map(({ key, target }) => [key, target]));
 }

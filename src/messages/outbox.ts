@@ -1,4 +1,4 @@
-import { GatunError } from '../basics/errors.js';
+import { tooLarge } from '../basics/errors.js';
 import { GroupCommit } from '../basics/group-commit.js';
 import type { Core } from '../dispatch/core.js';
 import { URGENT } from '../rules/lanes.js';
@@ -40,9 +40,7 @@ export class Outbox {
     let bytes = 0;
     for (const message of messages) bytes += bytesOf(message);
     if (bytes > MAX_BATCH_BYTES) {
-      throw new GatunError('too_large', 'messages: a batch holds 256 MiB at most; split it', {
-        field: 'messages',
-      });
+      throw tooLarge('messages', 'a batch holds 256 MiB at most; split it');
     }
     if (options?.transaction) return this.#append(messages, options);
     const commit = messages[0]?.lane === URGENT ? this.#urgent : this.#others;

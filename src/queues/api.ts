@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Providers } from '../adapters/adapter.js';
 import { queue } from '../adapters/queue.js';
 import { settingsSchema } from '../adapters/settings.js';
-import { GatunError, invalid, must } from '../basics/errors.js';
+import { conflict, invalid, must } from '../basics/errors.js';
 import { toJson } from '../basics/json.js';
 import { SECOND } from '../basics/time.js';
 import { durationSchema } from '../basics/time-schemas.js';
@@ -77,9 +77,7 @@ export async function queuesFeature(core: Core, topics: Topics): Promise<QueuesF
 
   function assertStorable(name: string): void {
     if (!catalogue.isConfigured(validate(nameSchema, name, 'queue'))) return;
-    throw new GatunError('conflict', `queue: ${name} is a provider in the config; change it there`, {
-      field: 'queue',
-    });
+    throw conflict('queue', `${name} is a provider in the config; change it there`);
   }
 
   const api: QueuesApi<Providers> = {

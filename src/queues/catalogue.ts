@@ -56,7 +56,7 @@ export class Catalogue {
 
   termsOf(name: string): QueueTerms {
     const provider = this.#core.known(name);
-    if (!provider) throw notFound('queue', String(name).slice(0, 80));
+    if (!provider) throw notFound('queue', name);
     const { adapter, policy } = provider;
     if (!adapter.pull)
       throw invalid('queue', `${name} is a provider of type ${adapter.type}, which nobody can pull from`);

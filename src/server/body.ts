@@ -1,4 +1,4 @@
-import { GatunError, invalid } from '../basics/errors.js';
+import { invalid, tooLarge } from '../basics/errors.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
@@ -6,9 +6,7 @@ const utf8 = new TextDecoder('utf-8', { fatal: true });
 export async function readBytes(request: Request, maxBytes: number): Promise<Uint8Array> {
   const check = (size: number) => {
     if (size <= maxBytes) return;
-    throw new GatunError('too_large', `body: is over ${maxBytes} bytes; send less in one request`, {
-      field: 'body',
-    });
+    throw tooLarge('body', `is over ${maxBytes} bytes; send less in one request`);
   };
   const declared = request.headers.get('content-length');
   if (declared !== null) {

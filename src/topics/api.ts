@@ -117,7 +117,7 @@ export async function topicsFeature(
 
     async cancelPublication(publicationId) {
       const id = parseId('pub', publicationId);
-      if (!id) throw notFound('publication', String(publicationId).slice(0, 80));
+      if (!id) throw notFound('publication', publicationId);
       for (const provider of await core.run(stopPublication, id)) {
         // Where this process has no such provider, its workers drop the messages as they come to them.
         await core.discover(provider);

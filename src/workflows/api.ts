@@ -45,7 +45,8 @@ export async function workflowsFeature(
 ): Promise<{ api: WorkflowsApi<Workflows>; close(): Promise<void> }> {
   const ends = new OutcomeWatch<RunEnd>(core, async (ids) => {
     // Looking at thousands of runs each time that one ends would take the store from the runs themselves.
-    if (ids.length >= MANY_AWAITED && !core.clock.simulation) await sleep(core.clock, Math.min(SECOND, ids.length * PAUSE_PER_RUN));
+    if (ids.length >= MANY_AWAITED && !core.clock.simulation)
+      await sleep(core.clock, Math.min(SECOND, ids.length * PAUSE_PER_RUN));
     return core.run(readEnds, ids);
   });
   const runner = new Runner({ core, workflows, topics }, (id, end) => ends.settle(id, end));
@@ -119,6 +120,6 @@ export async function workflowsFeature(
 
 function runId(text: string): ParsedId {
   const id = parseId('run', text);
-  if (!id) throw notFound('run', String(text).slice(0, 80));
+  if (!id) throw notFound('run', text);
   return id;
 }

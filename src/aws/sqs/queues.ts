@@ -39,7 +39,7 @@ export async function lookUpQueue(gatun: Gatun, name: string): Promise<Queue | u
 /** A stored queue, or one of the config. */
 export async function findQueue(gatun: Gatun, name: string): Promise<Queue> {
   const queue = await lookUpQueue(gatun, name);
-  if (!queue) throw notFound('queue', name.slice(0, 80));
+  if (!queue) throw notFound('queue', name);
   return queue;
 }
 
