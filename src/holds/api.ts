@@ -4,7 +4,7 @@ import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/
 import type { Core } from '../dispatch/core.js';
 import { ANY_LANE, type HoldKey, TAGGED_SCOPES } from '../dispatch/ledger/hold-rows.js';
 import { tag } from '../dispatch/tags.js';
-import { groupSchema } from '../messages/prepare.js';
+import { groupSchema } from '../messages/schemas.js';
 import { laneIndex } from '../rules/lanes.js';
 import { laneSchema } from '../rules/schemas.js';
 import { disarm, listHolds, pause, resume } from './operations.js';

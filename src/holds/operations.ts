@@ -2,7 +2,6 @@ import { must, notFound } from '../basics/errors.js';
 import { toPage } from '../basics/page.js';
 import type { Extension } from '../dispatch/extension.js';
 import {
-  ANY_LANE,
   guardedBy,
   type HoldKey,
   type HoldRow,
@@ -18,6 +17,7 @@ import { operation, type Tx } from '../dispatch/operation.js';
 import { DIRECT, groupOfScope, tagValue, unguarded } from '../dispatch/tags.js';
 import { noteArrivals } from '../dispatch/turn/guard.js';
 import { allOf, among, sql } from '../store/sql.js';
+import { isLiftedWith, overlaps, sameScope } from './scopes.js';
 import type { Resumed } from './types.js';
 
 interface Pause {
@@ -116,32 +116,6 @@ async function checkExists(tx: Tx, { tag }: HoldKey): Promise<void> {
       if (name && (await exists?.[kind]?.(tx, name)) === false) throw notFound(kind, name);
     }
   }
-}
-
-function sameScope(a: HoldKey, b: HoldKey): boolean {
-  return a.provider === b.provider && a.grp === b.grp && a.lane === b.lane && a.tag === b.tag;
-}
-
-/** A person's hold goes only with its very scope, so that resuming a provider cannot undo a pause of one tenant. */
-function isLiftedWith(hold: HoldRow, scope: HoldKey): boolean {
-  if (hold.kind === 'pause' || hold.kind === 'disarm') return sameScope(hold, scope);
-  return (
-    (scope.provider || hold.provider) === hold.provider &&
-    (scope.grp || hold.grp) === hold.grp &&
-    (scope.lane === ANY_LANE || scope.lane === hold.lane) &&
-    hold.tag.includes(scope.tag)
-  );
-}
-
-function overlaps(a: HoldKey, b: HoldKey): boolean {
-  const meet = <T>(x: T, y: T, any: T) => x === any || y === any || x === y;
-  const named = (key: HoldKey, kind: (typeof TAGGED_SCOPES)[number]) => tagValue(key.tag, kind) ?? '';
-  return (
-    meet(a.provider, b.provider, '') &&
-    meet(a.grp, b.grp, '') &&
-    meet(a.lane, b.lane, ANY_LANE) &&
-    TAGGED_SCOPES.every((kind) => meet(named(a, kind), named(b, kind), ''))
-  );
 }
 
 /** Forgets what led to one of Gatun's own holds, and replays the direct sends that failed on the way there. */

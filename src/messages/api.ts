@@ -9,22 +9,15 @@ import type { Core } from '../dispatch/core.js';
 import type { Operation } from '../dispatch/operation.js';
 import { OutcomeWatch } from '../dispatch/outcome-watch.js';
 import { CALLER } from '../dispatch/tags.js';
+import { addReceipt } from './add-receipt.js';
 import { type Finished, readFinished, resultOf } from './call.js';
-import {
-  addReceipt,
-  cancelMany,
-  cancelOne,
-  replayMany,
-  replayOne,
-  type Sweep,
-  type Swept,
-  setGroup,
-} from './change.js';
-import { causeSchema, filterFields } from './filter-schema.js';
+import { cancelMany, cancelOne, replayMany, replayOne, type Sweep, type Swept } from './change.js';
 import { listMessages } from './list.js';
 import { Outbox } from './outbox.js';
-import { addressSchema, groupSchema, type Prepared, prepare } from './prepare.js';
+import { type Prepared, prepare } from './prepare.js';
 import { getMessage } from './read.js';
+import { addressSchema, causeSchema, filterFields, groupSchema } from './schemas.js';
+import { setGroup } from './set-group.js';
 import { MESSAGE_STATES, type MessageFilter, type MessagesApi } from './types.js';
 
 const MAX_BATCH = 1_000_000;

@@ -1,18 +1,15 @@
 import { notFound } from '../basics/errors.js';
 import { formatId, type ParsedId } from '../basics/ids.js';
-import { isoTime } from '../basics/time.js';
-import { changeGroupSettings } from '../dispatch/ledger/group-settings.js';
 import { Ledger } from '../dispatch/ledger/ledger.js';
-import { type Ending, insertHistory, type Outcome } from '../dispatch/ledger/outcome.js';
+import type { Ending, Outcome } from '../dispatch/ledger/outcome.js';
 import { replayFailed } from '../dispatch/ledger/replay.js';
 import { firstId, type Span } from '../dispatch/ledger/span.js';
-import { operation, readTime, type Tx } from '../dispatch/operation.js';
+import { operation, type Tx } from '../dispatch/operation.js';
 import { cancelLeased } from '../dispatch/turn/leases.js';
-import type { GroupRules } from '../rules/policy.js';
 import { FOR_UPDATE, sql } from '../store/sql.js';
 import { matches, matching } from './filter.js';
 import { type Located, locateOne } from './read.js';
-import type { MessageFilter, Receipt } from './types.js';
+import type { MessageFilter } from './types.js';
 
 /** Spans to one transaction, so that a large backlog never keeps a provider's turns waiting. */
 const BATCH = 1000;
@@ -91,39 +88,3 @@ export const replayMany = operation(
     return { count, next: failed[BATCH - 1]?.lastId };
   },
 );
-
-export const addReceipt = operation(
-  'messages.addReceipt',
-  'write',
-  async (tx, { id, status, code }: Omit<Receipt, 'receivedAt'> & { id: ParsedId }) => {
-    const publicId = formatId('msg', id.salt, id.id);
-    const [message, now] = await Promise.all([locateOne(tx, id), readTime(tx)]);
-    if (!message) throw notFound('message', publicId);
-    const receipt: Receipt = { status, ...(code && { code }), receivedAt: isoTime(now) };
-    tx.db.write(
-      insertHistory([{ messageId: id.id, kind: 'receipt', position: now, entry: JSON.stringify(receipt) }]),
-    );
-    const { address, envelope } = message;
-    tx.events.push({
-      type: 'receipt',
-      id: publicId,
-      provider: envelope.provider,
-      ...(address && { to: address }),
-      ...receipt,
-    });
-  },
-);
-
-export interface GroupOverride {
-  provider: string;
-  grp: string;
-  rules: Partial<GroupRules> | null;
-}
-
-export const setGroup = operation('messages.setGroup', 'write', overrideGroup);
-
-async function overrideGroup(tx: Tx, { provider, grp, rules }: GroupOverride): Promise<void> {
-  const ledger = await Ledger.open(tx, provider);
-  await changeGroupSettings(ledger, [grp], ({ subscribed }) => ({ ...rules, subscribed }));
-  await ledger.save();
-}

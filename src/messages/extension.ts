@@ -1,9 +1,11 @@
 import type { Extension } from '../dispatch/extension.js';
+import { addReceipt } from './add-receipt.js';
 import { append } from './append.js';
 import { readFinished } from './call.js';
-import { addReceipt, cancelMany, cancelOne, replayMany, replayOne, setGroup } from './change.js';
+import { cancelMany, cancelOne, replayMany, replayOne } from './change.js';
 import { listMessages } from './list.js';
 import { getMessage } from './read.js';
+import { setGroup } from './set-group.js';
 
 export const messagesExtension: Extension = {
   operations: [

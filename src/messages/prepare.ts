@@ -6,7 +6,7 @@ import { toJson } from '../basics/json.js';
 import { NEVER } from '../basics/time.js';
 import { durationSchema, instantSchema, positiveDurationSchema } from '../basics/time-schemas.js';
 import type { TraceCarrier } from '../basics/trace.js';
-import { fields, lineSchema, validate, within } from '../basics/validate.js';
+import { fields, validate, within } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import type { Extra, StoredStep } from '../dispatch/ledger/contents.js';
 import { DIRECT } from '../dispatch/tags.js';
@@ -14,6 +14,7 @@ import { type LaneIndex, laneIndex } from '../rules/lanes.js';
 import { quotaBelow } from '../rules/limit.js';
 import { laneSchema } from '../rules/schemas.js';
 import { type Claim, toClaim, toDedupeClaim } from './idempotency.js';
+import { addressSchema, dedupeSchema, groupSchema, keySchema, MAX_GROUP_BYTES } from './schemas.js';
 
 /** What messages must share to be stored as one span. */
 export interface Kind {
@@ -46,20 +47,6 @@ export interface Origin {
   rank?: number;
   trace?: TraceCarrier;
 }
-
-function lineOfBytes(max: number) {
-  return lineSchema(max).refine(
-    (line) => line.length * 3 <= max || Buffer.byteLength(line) <= max,
-    `use at most ${max} bytes`,
-  );
-}
-
-// An address and a group must fit one index entry on PostgreSQL, with the provider's name.
-const MAX_GROUP_BYTES = 256;
-export const addressSchema = lineOfBytes(2048);
-export const groupSchema = lineOfBytes(MAX_GROUP_BYTES);
-export const keySchema = lineSchema(512);
-export const dedupeSchema = fields({ key: keySchema, for: positiveDurationSchema });
 
 const stepSchema = fields({
   provider: z.string(),

@@ -1,3 +1,4 @@
+import { sum } from '../basics/collections.js';
 import { describeDuration, isoTime } from '../basics/time.js';
 import type { ProviderDescription } from '../dispatch/core.js';
 import {
@@ -76,7 +77,7 @@ export class Outlook {
   }
 
   get overdue(): number {
-    return liveSeats(this.state, this.now).reduce((sum, { overdue }) => sum + overdue, 0);
+    return sum(liveSeats(this.state, this.now).map(({ overdue }) => overdue));
   }
 
   /** About when the limits will have let `count` more calls go. */

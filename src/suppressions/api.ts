@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { fields, lineSchema, pageFields, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
-import { addressSchema } from '../messages/prepare.js';
+import { addressSchema } from '../messages/schemas.js';
 import { listSuppressions, optOut, RESTORE_BATCH, restore } from './operations.js';
 import type { SuppressionsApi } from './types.js';
 

@@ -8,7 +8,7 @@ import { toJson } from '../basics/json.js';
 import { isoTime } from '../basics/time.js';
 import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
-import { addressSchema } from '../messages/prepare.js';
+import { addressSchema } from '../messages/schemas.js';
 import type { MessagesApi } from '../messages/types.js';
 import { discardCohorts } from './cohorts.js';
 import { importSubscribers } from './import-subscribers.js';

@@ -3,7 +3,7 @@ import { toMessage, toResponse } from '../adapters/http/fetch-bridge.js';
 import { positiveDurationSchema } from '../basics/time-schemas.js';
 import { fields, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
-import { groupSchema } from '../messages/prepare.js';
+import { groupSchema } from '../messages/schemas.js';
 import type { MessagesApi } from '../messages/types.js';
 import { laneSchema } from '../rules/schemas.js';
 import type { FetchOptions } from './types.js';

@@ -3,7 +3,7 @@ import { captureTrace } from '../basics/trace.js';
 import { fields, validate } from '../basics/validate.js';
 import type { Core } from '../dispatch/core.js';
 import { toClaim } from '../messages/idempotency.js';
-import { groupSchema, keySchema } from '../messages/prepare.js';
+import { groupSchema, keySchema } from '../messages/schemas.js';
 import { laneIndex } from '../rules/lanes.js';
 import { laneSchema } from '../rules/schemas.js';
 import type { PreparedRun } from './start.js';

@@ -1,0 +1,31 @@
+import { z } from 'zod';
+import { positiveDurationSchema } from '../basics/time-schemas.js';
+import { fields, lineSchema } from '../basics/validate.js';
+import { laneSchema } from '../rules/schemas.js';
+import { FAILURE_CAUSES } from './types.js';
+
+function lineOfBytes(max: number) {
+  return lineSchema(max).refine(
+    (line) => line.length * 3 <= max || Buffer.byteLength(line) <= max,
+    `use at most ${max} bytes`,
+  );
+}
+
+// An address and a group must fit one index entry on PostgreSQL, with the provider's name.
+export const MAX_GROUP_BYTES = 256;
+export const addressSchema = lineOfBytes(2048);
+export const groupSchema = lineOfBytes(MAX_GROUP_BYTES);
+export const keySchema = lineSchema(512);
+export const dedupeSchema = fields({ key: keySchema, for: positiveDurationSchema });
+
+export const filterFields = {
+  provider: z.string().optional(),
+  lane: laneSchema.optional(),
+  group: groupSchema.optional(),
+  publicationId: z
+    .string()
+    .regex(/^\w{1,40}$/, 'is not the id of a publication')
+    .optional(),
+};
+
+export const causeSchema = z.enum(FAILURE_CAUSES).optional();
