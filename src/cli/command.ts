@@ -7,7 +7,7 @@ import type { Gatun } from '../engine/types.js';
 import { cursorOption, limitOption } from './options.js';
 import { type Cell, json, paragraphs, print, type Text, table } from './terminal.js';
 
-export interface CommonOptions {
+interface CommonOptions {
   config?: string;
   json?: true;
 }

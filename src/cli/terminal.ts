@@ -13,7 +13,7 @@ export class Text {
   constructor(readonly value: string) {}
 }
 
-export type Part = Text | string | false | undefined;
+type Part = Text | string | false | undefined;
 
 function escapeCharacter(character: string): string {
   return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;

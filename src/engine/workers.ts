@@ -34,7 +34,7 @@ const PRUNE_INTERVAL = 10 * SECOND;
 /** Between batches, so that pruning a large backlog leaves the store to the live work. */
 const PRUNE_PAUSE = 5;
 
-export interface WorkerParts {
+interface WorkerParts {
   retention: Retention;
   personalise: Personalise;
   scheduler(lanes: readonly Lane[]): Scheduler;

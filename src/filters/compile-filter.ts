@@ -6,7 +6,7 @@ import { type FilterScope, parsePolicy } from './policy.js';
 
 export type { FilterScope };
 
-export interface FilterSubject {
+interface FilterSubject {
   attributes: Attributes;
   /** A string is read as JSON text, as Amazon SNS reads a message. */
   payload: unknown;

@@ -2,7 +2,7 @@ import { type Alternative, isObject, isValue } from './alternatives.js';
 import type { Branch } from './policy.js';
 
 /** A branch's conditions, merged by path so that siblings are judged within one element of an array. */
-export type KeyTree = Map<string, KeyNode>;
+type KeyTree = Map<string, KeyNode>;
 
 interface KeyNode {
   lists: (readonly Alternative[])[];

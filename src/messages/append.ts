@@ -31,7 +31,7 @@ export const append = operation('messages.append', 'append', ({ db }, parcels: P
 );
 
 /** Stores messages and puts them in their providers' inboxes. It only inserts, so it waits for no turn. */
-export async function appendParcels(db: Db, parcels: readonly Parcel[]): Promise<Appended> {
+async function appendParcels(db: Db, parcels: readonly Parcel[]): Promise<Appended> {
   const firstIds: number[] = [];
   for (const { payloads } of parcels) firstIds.push(await db.reserveIds(payloads.length));
   const idOf = (parcel: number, position: number) =>
@@ -78,7 +78,7 @@ export async function appendParcels(db: Db, parcels: readonly Parcel[]): Promise
   return { firstIds, claimed };
 }
 
-/** As `appendParcels`, for messages that an operation has made. Returns their ids. */
+/** Stores messages that an operation has made, and returns their ids. */
 export async function appendMessages(db: Db, messages: readonly Prepared[]): Promise<string[]> {
   if (messages.length === 0) return [];
   const packing = new Packing(messages);

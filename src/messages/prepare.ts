@@ -41,7 +41,7 @@ export interface Prepared extends Kind {
 }
 
 /** Where a message comes from, when that is not a plain `send`. */
-export interface Origin {
+interface Origin {
   source?: string;
   owner?: string;
   rank?: number;

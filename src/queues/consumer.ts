@@ -9,7 +9,7 @@ import type { Exchange } from './exchange.js';
 import type { Action } from './settle.js';
 import type { Received } from './types.js';
 
-export interface ConsumerOptions {
+interface ConsumerOptions {
   core: Core;
   catalogue: Catalogue;
   exchange: Exchange;

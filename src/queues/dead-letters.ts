@@ -3,8 +3,7 @@ import { type Extra, parseExtra, readContents } from '../dispatch/ledger/content
 import type { Ledger, Move } from '../dispatch/ledger/ledger.js';
 import { firstId, type Span, slice } from '../dispatch/ledger/span.js';
 import { DIRECT } from '../dispatch/tags.js';
-import { appendParcels } from '../messages/append.js';
-import { Packing } from '../messages/parcels.js';
+import { appendMessages } from '../messages/append.js';
 import type { Prepared } from '../messages/prepare.js';
 import { forEach, sql } from '../store/sql.js';
 import { feedKeyOf, PROBE_SOURCE } from '../topics/feed.js';
@@ -81,5 +80,5 @@ export async function copyFailedDeliveries({ tx, db }: Ledger, moves: readonly M
       parseExtra(contents.extras[position]).trace,
     );
   });
-  await appendParcels(db, new Packing(copies).parcels);
+  await appendMessages(db, copies);
 }

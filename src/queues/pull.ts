@@ -15,7 +15,7 @@ import { nextDue, openQueue, type Pull, pullOf, type QueueTerms, returnLapsed } 
 import { readPulled } from './read-pulled.js';
 import type { Received } from './types.js';
 
-export interface PullRequest extends QueueTerms {
+interface PullRequest extends QueueTerms {
   /** With zero, the queue is only brought up to the present. */
   max: number;
   /** All go to one consumer, so an ordered group may give several. */

@@ -10,8 +10,7 @@ import { earliest, nextCatchUp } from '../dispatch/turn/catch-up.js';
 import { fail } from '../dispatch/turn/fail.js';
 import { fallBack, mayFallBack } from '../dispatch/turn/fallback.js';
 import { freeGroupSlots, giveBack } from '../dispatch/turn/leases.js';
-import { appendParcels } from '../messages/append.js';
-import { Packing } from '../messages/parcels.js';
+import { appendMessages } from '../messages/append.js';
 import type { Prepared } from '../messages/prepare.js';
 import type { Attempt } from '../messages/types.js';
 import type { Policy } from '../rules/policy.js';
@@ -141,5 +140,5 @@ export async function giveUp(
     fail(ledger, span, 'sending', { cause, detail, to });
     if (deadLetter) copies.push(toDeadLetter(deadLetter, span, pulled, message.extra.trace));
   }
-  await appendParcels(ledger.db, new Packing(copies).parcels);
+  await appendMessages(ledger.db, copies);
 }

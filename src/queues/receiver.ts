@@ -13,7 +13,7 @@ export interface Want {
   signal?: AbortSignal;
 }
 
-export interface ReceiverOptions {
+interface ReceiverOptions {
   clock: Clock;
   pull(want: Pick<Want, 'max' | 'visibility' | 'runs'>): Promise<PullReply>;
   /** Gives back messages whose caller left while they were being pulled. */

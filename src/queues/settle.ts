@@ -40,7 +40,7 @@ export interface Settlement {
   action: Action;
 }
 
-export interface SettleRequest extends QueueTerms {
+interface SettleRequest extends QueueTerms {
   settlements: Settlement[];
 }
 

@@ -80,7 +80,7 @@ async function eraseUrgentPayloads(db: Db, now: number): Promise<boolean> {
   return ids.length >= PRUNE_BATCH;
 }
 
-/** A group whose windows have emptied needs no row, unless `setGroup` gave it one. */
+/** A group whose windows have emptied needs no row, unless it has settings, from `setGroup` or a subscription. */
 async function forgetGroups(db: Db, now: number): Promise<boolean> {
   const spent = sql`forget_at <= ${now} AND settings IS NULL`;
   const deleted = await db.tuples(sql`

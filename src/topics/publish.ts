@@ -69,7 +69,7 @@ export async function publishEvents(tx: Tx): Promise<void> {
 }
 
 /** The cohorts with anyone in them, for each of these topics that exists. */
-export async function readAudience({ db }: Tx, topics: readonly string[]): Promise<Audience> {
+async function readAudience({ db }: Tx, topics: readonly string[]): Promise<Audience> {
   const found = await db.all<CohortRow & { name: string }>(sql`
     SELECT t.name, c.* FROM gatun.topics t
     LEFT JOIN gatun.cohorts c ON c.topic_id = t.id AND c.stage = 'open' AND c.size > 0

@@ -83,7 +83,7 @@ export function resize({ db }: Tx, cohort: number, members: number, positions = 
     WHERE id = ${cohort}`);
 }
 
-export interface Leaving {
+interface Leaving {
   topic: string;
   target: SubscriptionKey | Pick<SubscriptionRow, 'provider' | 'address'>;
   optOut: boolean;

@@ -8,7 +8,7 @@ import { HttpAdapter } from './http.js';
 import { checkRequest, type HttpMessageOptions } from './request.js';
 import { encodeBytes, type HttpResult } from './result.js';
 
-export interface FetchMessage {
+interface FetchMessage {
   /** Undefined for `baseUrl` itself. */
   to: string | undefined;
   payload?: string;

@@ -27,7 +27,7 @@ const HTTP_VERDICTS: StatusTable = {
   '5xx': { verdict: 'unknown' },
 };
 
-export interface ClassifiedResponse {
+interface ClassifiedResponse {
   status: number;
   headers: Record<string, string>;
   text: string;

@@ -1,7 +1,7 @@
 import { Fifo } from '../../basics/collections.js';
 import type { StepRow } from '../rows.js';
 
-export const VALUE_NAMES = ['now', 'random', 'uuid'] as const;
+const VALUE_NAMES = ['now', 'random', 'uuid'] as const;
 export type ValueName = (typeof VALUE_NAMES)[number];
 
 /**
