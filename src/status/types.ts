@@ -26,7 +26,7 @@ export interface ProviderStatus {
   concurrency?: number;
   /** Calls that have outlived their timeout and keep their slot until they settle. */
   overdue: number;
-  /** Set while the breaker is open. */
+  /** Set while the provider's breaker is open. An isolated group's shows in its messages' `waitingFor`. */
   breaker?: { since: string; nextProbeAt: string; detail: string };
   /** Set while the provider rests after throttling. */
   restingUntil?: string;
