@@ -55,6 +55,40 @@ describeWith('postgres', 'PostgreSQL', () => {
     },
   );
 
+  test("a transaction that outlasts `query_timeout` is not left open in the user's pool", async () => {
+    const pool = ownPool({ max: 1 });
+    const place = postgres.fresh();
+    const gatun = await postgres.open({ ...place, database: pool, providers: { api: handler(() => {}) } });
+    const { id } = await gatun.send('api', {});
+    const blocker = await begin();
+    await blocker.query(`LOCK TABLE ${place.schema}.providers`);
+    // Only this one use of the pool is impatient, so a slow machine cannot fail the others.
+    pool.once('acquire', (client) => {
+      const query = client.query.bind(client);
+      client.query = (statement) => {
+        if (statement.submit || statement === 'ROLLBACK') client.connectionParameters.query_timeout = 50;
+        const result = query(statement);
+        client.connectionParameters.query_timeout = undefined;
+        return result;
+      };
+    });
+    const error = await gatun.cancel(id).catch((error) => error);
+    await blocker.query('ROLLBACK');
+    expect((await pool.query('SHOW enable_seqscan')).rows).toEqual([{ enable_seqscan: 'on' }]);
+    expect(error).toMatchObject({ code: 'storage_unavailable' });
+  });
+
+  test("a connection of the user's pool that has lost its prepared statements recovers", async () => {
+    const database = ownPool({ max: 1 });
+    const providers = { api: handler(() => {}) };
+    const gatun = await postgres.open({ ...postgres.fresh(), database, providers });
+    await gatun.send('api', {});
+    await database.query('DISCARD ALL');
+    await expect(gatun.send('api', {})).rejects.toThrow('does not exist');
+    await gatun.send('api', {});
+    expect((await gatun.status()).providers.api.counts).toMatchObject({ waiting: 2 });
+  });
+
   test('a turn whose commit is not acknowledged neither loses nor repeats a message', async () => {
     let commits = 0;
     const database = meddlingPool((text) => {

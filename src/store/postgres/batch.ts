@@ -95,6 +95,8 @@ class Batch implements Submittable {
   }
 
   handleError(error: Error): void {
+    // The error may be that the server has lost a statement, or that its columns have changed.
+    this.#prepared.clear();
     this.callback(error, []);
   }
 

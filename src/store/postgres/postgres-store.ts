@@ -118,13 +118,15 @@ export class PostgresStore<Context> implements Store<Context> {
       lost = true;
     };
     client.on('error', onLost);
+    const session = new PostgresSession(client, this.#site, mode, now, false);
     try {
-      if (this.#site.exclusive && !this.#settled.has(client)) await client.query(SESSION_SETTINGS);
-      if (this.#site.exclusive) this.#settled.add(client);
-      return await transact(new PostgresSession(client, this.#site, mode, now, false), (db) =>
-        work(db, client),
-      );
+      if (this.#site.exclusive && !this.#settled.has(client)) {
+        await client.query(SESSION_SETTINGS);
+        this.#settled.add(client);
+      }
+      return await transact(session, (db) => work(db, client));
     } catch (error) {
+      lost ||= session.isStuck;
       if (sqlState(error) === '53100') {
         throw new GatunError('storage_full', "Nothing was stored, because PostgreSQL's disk is full.", {
           cause: error,

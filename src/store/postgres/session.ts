@@ -76,6 +76,8 @@ export class PostgresSession implements Db {
   readonly dialect = 'postgres';
   readonly time: Sql;
   readonly hints = new Set<string>();
+  /** Its rollback failed, as behind a statement that outlasts `query_timeout`, so it may still be open. */
+  isStuck = false;
   readonly #client: ClientBase;
   readonly #site: Site;
   readonly #mode: Mode;
@@ -153,12 +155,16 @@ export class PostgresSession implements Db {
   /** Returns the first error of the transaction, of which later ones are only echoes. */
   async rollBack(error: unknown): Promise<unknown> {
     await this.#last;
+    // Branches of the operation may still be running, and must send nothing once the client has been given back.
+    this.#failure ??= { error };
     if (this.#begun) {
       await this.#client
         .query(this.#borrowed ? 'ROLLBACK TO SAVEPOINT gatun; RELEASE SAVEPOINT gatun' : 'ROLLBACK')
-        .catch(() => {});
+        .catch(() => {
+          this.isStuck = true;
+        });
     }
-    return this.#failure ? this.#failure.error : error;
+    return this.#failure.error;
   }
 
   #news(): string {
