@@ -42,5 +42,5 @@ export function judgeSample(canary: Canary): Canary['state'] {
 /** Follows the answers after a pass. Returns true when so many fail that the rest should be sampled again. */
 export function inDoubt(canary: Canary, failed: boolean, now: number): boolean {
   canary.tally = tallyAnswer(canary.tally, failed, canary.rules, now);
-  return failed && canary.tally !== undefined && trips(canary.tally);
+  return failed && canary.tally !== undefined && trips(canary.tally, canary.rules);
 }

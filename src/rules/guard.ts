@@ -49,6 +49,6 @@ export function tallyAnswer(
 }
 
 /** Asked after a failure, which overtook that many calls. */
-export function trips({ excess }: GuardTally, overtaken = 0): boolean {
-  return excess !== undefined && outweighsOvertaken(excess, overtaken);
+export function trips({ excess }: GuardTally, { threshold }: GuardRules, overtaken = 0): boolean {
+  return excess !== undefined && outweighsOvertaken(excess, overtaken, threshold);
 }

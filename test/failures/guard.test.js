@@ -69,6 +69,19 @@ onEachStore((store) => {
     expect(calls.push).toHaveLength(1500);
   });
 
+  test('a lower threshold is met even when the successes are slow', async () => {
+    const push = { concurrency: 600, guard: { threshold: 0.5 } };
+    const { gatun, clock, events, respond } = await rig(store, { push });
+    respond.push = async ({ payload }) => {
+      const fails = payload % 10 < 7;
+      await clock.sleep(fails ? 2 : 50);
+      if (fails) throw new Rejected('No.');
+    };
+    await gatun.sendMany('push', numbered(1000));
+    await clock.advance(200);
+    expect(events.hold).toMatchObject([{ hold: { kind: 'guard' } }]);
+  });
+
   test('a few calls that hang do not keep the guard from stopping the rest', async () => {
     const { gatun, clock, calls, events, respond } = await rig(store, { push: {} });
     respond.push = ({ payload }) => (payload < 20 ? clock.sleep('20s') : always(Rejected, 'No.')());

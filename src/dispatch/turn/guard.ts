@@ -43,7 +43,7 @@ export class GuardWatch {
     if (!health || (!failure && !health.tallies)) return;
 
     const tally = tallyAnswer(health.tallies?.[span.lane], failure !== undefined, guard, this.#ledger.now);
-    const tripped = tally && failure !== undefined && trips(tally, overtaken);
+    const tripped = tally && failure !== undefined && trips(tally, guard, overtaken);
     const key = `${span.lane}${isolated ? span.grp : ''}`;
     if (tripped && !this.#tripped.has(key)) this.#tripped.set(key, { span, tally, failure });
     health.tallies ??= {};
