@@ -66,7 +66,7 @@ export interface Placed {
   shift: number;
 }
 
-export const PLACED_TYPES = { firstId: 'int', lastId: 'int', shift: 'int' } as const;
+const PLACED_TYPES = { firstId: 'int', lastId: 'int', shift: 'int' } as const;
 
 export async function readContents(tx: Tx, spans: readonly Readable[]): Promise<Contents> {
   let total = 0;

@@ -72,7 +72,7 @@ export function slice<S extends Span>(span: S, offset: number, count: number): S
   return { ...span, lastId: firstId(span) + offset + count - 1, count };
 }
 
-export const SPAN_TYPES = {
+const SPAN_TYPES = {
   lastId: 'int',
   count: 'int',
   provider: 'text',

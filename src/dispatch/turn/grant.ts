@@ -2,17 +2,17 @@ import { NEVER } from '../../basics/time.js';
 import type { GroupGate } from '../../rules/group-gate.js';
 import { healthAllows } from '../../rules/health.js';
 import { LANE_INDEXES, type LaneIndex, type PerLane, perLane, roomInLane } from '../../rules/lanes.js';
-import { frontOf, Line, queueAllowsAt } from '../../rules/line.js';
+import { Line } from '../../rules/line.js';
 import { type Plan, plan } from '../../rules/plan.js';
 import { raw, sql } from '../../store/sql.js';
 import { readContents } from '../ledger/contents.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { busyCalls } from '../ledger/provider-state.js';
-import { deleteQueues, type Place, placeOf, type QueueKey, upsertQueues } from '../ledger/queue-rows.js';
 import { slice } from '../ledger/span.js';
 import { skipSuppressed } from '../ledger/suppression-rows.js';
 import { earliest } from './catch-up.js';
 import { type HeadSpan, type LoadedLane, type LoadedQueue, loadLane, loadNewcomers } from './load-queues.js';
+import { updatePlaces } from './places.js';
 import type { Ask, Grant, GrantedSlot, LeasedSpan } from './protocol.js';
 
 export interface Granted {
@@ -59,8 +59,9 @@ export async function grantSlots(
   for (const lane of LANE_INDEXES) if (room[lane] > 0) state.offeredAt[lane] = null;
   const waits = (lane: LaneIndex) => state.counts[lane].waiting > 0;
   const unserved = () => perLane((lane) => room[lane] <= 0 && waits(lane));
-  if (openAt > horizon || !LANE_INDEXES.some((lane) => room[lane] > 0 && waits(lane))) {
-    const nextAt = LANE_INDEXES.some((lane) => room[lane] > 0 && waits(lane)) ? openAt : NEVER;
+  const hasWork = LANE_INDEXES.some((lane) => room[lane] > 0 && waits(lane));
+  if (openAt > horizon || !hasWork) {
+    const nextAt = hasWork ? openAt : NEVER;
     return { grant: undefined, nextAt, starved: false, unserved: unserved(), offered: false };
   }
 
@@ -169,38 +170,6 @@ function takeFromQueues(
       ? calls.map(({ at, position, groupPosition }): GrantedSlot => [at, position, groupPosition])
       : undefined,
   };
-}
-
-/** Sends the queues that were served to the back of the line, rests or parks the blocked, and drops the empty. */
-function updatePlaces(ledger: Ledger, lanes: LoadedLane[], reserve: PerLane<number>): void {
-  const { db, provider, state, now } = ledger;
-  const places: Place[] = [];
-  const empty: QueueKey[] = [];
-  for (const { queues, held, unstored } of lanes) {
-    for (const key of held) places.push(placeOf(key, null, 0));
-    for (const queue of queues.toSorted(byTurnServed)) {
-      if (unstored) {
-        storeRest(ledger, queue);
-        continue;
-      }
-      const allowsAt = queueAllowsAt(queue, reserve[queue.key.lane]);
-      if (!frontOf(queue) && !queue.partial) empty.push(queue.key);
-      else if (allowsAt > now || (queue.servedAs && queues.length > 1)) {
-        places.push(placeOf(queue.key, allowsAt < NEVER ? Math.max(now, allowsAt) : null, ++state.tickets));
-      }
-    }
-  }
-  if (places.length > 0) db.write(upsertQueues(provider, places));
-  deleteQueues(db, provider, empty);
-}
-
-function storeRest(ledger: Ledger, queue: LoadedQueue): void {
-  for (const head of queue.heads) if (head.taken === 0 && !head.expired) ledger.put(head);
-  if (frontOf(queue)) ledger.wakeQueue(queue.key);
-}
-
-function byTurnServed(a: LoadedQueue, b: LoadedQueue): number {
-  return (a.servedAs ?? 0) - (b.servedAs ?? 0);
 }
 
 function nextUnloadedQueue(ledger: Ledger, lane: LaneIndex, { nextAt }: Plan<HeadSpan>, horizon: number) {

@@ -71,11 +71,8 @@ export function noteGroupLimits(ledger: Ledger): void {
   ledger.state.groupLimits = groupLimits;
 }
 
-export function leaveSeat(ledger: Ledger, { seat, policy }: TurnRequest): Promise<void> {
-  return vacate(ledger, seat, policy);
-}
-
-async function vacate(ledger: Ledger, seat: string, policy: Policy): Promise<void> {
+/** Ends a seat, and puts back what it has leased. */
+export async function vacate(ledger: Ledger, seat: string, policy: Policy): Promise<void> {
   delete ledger.state.seats[seat];
   const spans = (await takeLeases(ledger, seat)).flatMap(({ spans }) => spans);
   if (spans.length === 0) return;
