@@ -31,8 +31,8 @@ const options = new Command('npm run bench --')
   .parse()
   .opts();
 
-function runsFor({ beside = [], slow = [] }, subject) {
-  return options.runs ?? (slow === true || [...slow, ...beside].includes(subject) ? 1 : RUNS);
+function runsFor({ beside = [], slow = false }, subject) {
+  return options.runs ?? (slow || beside.includes(subject) ? 1 : RUNS);
 }
 
 /** Subjects take turns within a row, so that a slow spell of the machine falls on all of them. */

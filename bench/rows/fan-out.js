@@ -6,7 +6,6 @@ const target = { peer: 'graphile-worker', atMost: 0.002 };
 
 export const fanOut = {
   peers: ['graphile-worker'],
-  slow: true,
   figures: {
     time: { title: 'Publish to 1,000,000: time until it returns', unit: 'ms', target },
     bytes: { title: 'Publish to 1,000,000: bytes added', unit: 'kB', target },

@@ -26,7 +26,6 @@ async function open(subject) {
 
 export const workflowSteps = {
   peers: ['dbos'],
-  slow: ['dbos'],
   figures: {
     rate: {
       title: 'Workflow steps, 2,000 runs of 5',
@@ -51,7 +50,6 @@ const memoryTarget = { peer: 'dbos', figure: 'resident', atMost: 0.2 };
 
 export const workflowMemory = {
   peers: ['dbos'],
-  slow: true,
   figures: {
     resident: { title: 'Resident memory added by 10,000 waiting runs', unit: 'MB', target: memoryTarget },
     heap: { title: 'Live heap added by 10,000 waiting runs', unit: 'MB' },
