@@ -11,8 +11,8 @@ import { workflowMemory, workflowSteps } from './workflows.js';
 
 /**
  * A row's `measure(subject, size)` runs in a fresh process and returns its figures by name. It runs for both
- * stores and for the `peers` that its targets name, and once for the peers in `beside`. `slow` lists the
- * subjects that also run only once, or is true for all.
+ * stores and for the `peers` that its targets name, and once for the peers in `beside`. A `slow` row runs
+ * once for all.
  *
  * A figure's `target` is `atLeast` or `atMost` a number, or one of these for each store. With `peer`, `row`
  * or `figure`, that number bounds the ratio to the figure so named.

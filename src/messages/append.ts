@@ -1,5 +1,6 @@
 import { formatId } from '../basics/ids.js';
 import { encodeEnvelope, insertMessages, type MessageRow } from '../dispatch/ledger/message-rows.js';
+import { RANGE_TYPES } from '../dispatch/ledger/span.js';
 import { operation } from '../dispatch/operation.js';
 import { forEach, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
@@ -8,13 +9,7 @@ import { type Appended, Packing, type Parcel } from './parcels.js';
 import type { Prepared } from './prepare.js';
 
 const ARRIVAL_TYPES = {
-  lastId: 'int',
-  count: 'int',
-  provider: 'text',
-  lane: 'int',
-  grp: 'text',
-  source: 'text',
-  owner: 'text',
+  ...RANGE_TYPES,
   cost: 'int',
   bytes: 'int',
   salt: 'int',

@@ -4,7 +4,7 @@ import { fromJson } from '../basics/json.js';
 import { isoTime } from '../basics/time.js';
 import type { ProviderDescription } from '../dispatch/core.js';
 import { readContents } from '../dispatch/ledger/contents.js';
-import type { Envelope } from '../dispatch/ledger/message-rows.js';
+import { decodeEnvelope, type Envelope } from '../dispatch/ledger/message-rows.js';
 import { callOf, type HistoryEntry, type Outcome } from '../dispatch/ledger/outcome.js';
 import { covering, type Span } from '../dispatch/ledger/span.js';
 import { operation, type Tx } from '../dispatch/operation.js';
@@ -46,7 +46,7 @@ export async function locate({ db }: Tx, ids: readonly number[]): Promise<Locate
   ]);
   return messages.map((row) => ({
     ...row,
-    envelope: JSON.parse(row.envelope),
+    envelope: decodeEnvelope(row.envelope),
     span: spans.get(row.id),
     outcome: outcomes.get(row.id),
   }));
@@ -58,7 +58,7 @@ export async function locateOne(tx: Tx, { id, salt }: ParsedId): Promise<Located
 }
 
 export function summarise({ id, address, createdAt, envelope, span, outcome }: Located): MessageSummary {
-  const { provider, lane, salt, grp, owner = '', sendAt = createdAt, ttl } = envelope;
+  const { provider, lane, salt, grp, owner, sendAt = createdAt, ttl } = envelope;
   const publicationId = tagValue(owner, 'publication');
   const runId = tagValue(owner, 'run');
   return {
@@ -89,7 +89,7 @@ export const getMessage = operation(
     const located = await locateOne(tx, id);
     if (!located) return undefined;
     const { envelope, span, outcome } = located;
-    const { provider, owner = '', cost = 1 } = envelope;
+    const { provider, owner, cost } = envelope;
     const summary = summarise(located);
     const [history, contents, waitingFor] = await Promise.all([
       tx.db.all<HistoryEntry>(sql`SELECT * FROM gatun.history WHERE message_id = ${id.id} ORDER BY position`),

@@ -1,30 +1,22 @@
-import type { LaneIndex } from '../../rules/lanes.js';
 import { type ColumnType, insert, type Sql } from '../../store/sql.js';
+import type { Span } from './span.js';
 
 /** What a message was sent with, kept for reading it back. A span has all that scheduling needs. */
-export interface Envelope {
-  provider: string;
-  lane: LaneIndex;
-  salt: number;
-  grp?: string;
-  owner?: string;
-  cost?: number;
-  sendAt?: number;
-  ttl?: number;
+export interface Envelope extends Pick<Span, 'provider' | 'lane' | 'salt' | 'grp' | 'owner' | 'cost'> {
+  sendAt: number | undefined;
+  ttl: number | undefined;
 }
 
-/** Every message stores one, so it leaves out what has its default. */
+/** Every message stores one, so it is a list without names. */
 export function encodeEnvelope({ provider, lane, salt, grp, owner, cost, sendAt, ttl }: Envelope): string {
-  return JSON.stringify({
-    provider,
-    lane,
-    salt,
-    grp: grp || undefined,
-    owner: owner || undefined,
-    cost: cost === 1 ? undefined : cost,
-    sendAt,
-    ttl,
-  });
+  const fields = [provider, lane, salt, grp, owner, cost, sendAt, ttl];
+  while (fields.at(-1) === undefined) fields.pop();
+  return JSON.stringify(fields);
+}
+
+export function decodeEnvelope(stored: string): Envelope {
+  const [provider, lane, salt, grp, owner, cost, sendAt, ttl] = JSON.parse(stored);
+  return { provider, lane, salt, grp, owner, cost, sendAt: sendAt ?? undefined, ttl };
 }
 
 export interface MessageRow {

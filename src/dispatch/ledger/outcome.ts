@@ -1,7 +1,7 @@
 import type { FailureCause, MessageState } from '../../messages/types.js';
 import { URGENT } from '../../rules/lanes.js';
 import { insert, type Sql } from '../../store/sql.js';
-import { type Span, slice } from './span.js';
+import { RANGE_TYPES, type Span, slice } from './span.js';
 
 export type FinalState = Exclude<MessageState, 'waiting' | 'sending'>;
 
@@ -25,8 +25,7 @@ export type CallRecord = [
   whyNoResult?: string,
 ];
 
-export interface Outcome
-  extends Pick<Span, 'lastId' | 'count' | 'provider' | 'lane' | 'grp' | 'source' | 'owner'> {
+export interface Outcome extends Pick<Span, keyof typeof RANGE_TYPES> {
   state: FinalState;
   cause: FailureCause | null;
   detail: string | null;
@@ -39,13 +38,7 @@ export interface Outcome
 }
 
 const OUTCOME_TYPES = {
-  lastId: 'int',
-  count: 'int',
-  provider: 'text',
-  lane: 'int',
-  grp: 'text',
-  source: 'text',
-  owner: 'text',
+  ...RANGE_TYPES,
   state: 'text',
   cause: 'text',
   detail: 'text',

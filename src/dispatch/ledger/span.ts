@@ -72,7 +72,8 @@ export function slice<S extends Span>(span: S, offset: number, count: number): S
   return { ...span, lastId: firstId(span) + offset + count - 1, count };
 }
 
-const SPAN_TYPES = {
+/** The columns that say which messages a row of `spans` or `outcomes` covers. */
+export const RANGE_TYPES = {
   lastId: 'int',
   count: 'int',
   provider: 'text',
@@ -80,6 +81,10 @@ const SPAN_TYPES = {
   grp: 'text',
   source: 'text',
   owner: 'text',
+} as const;
+
+const SPAN_TYPES = {
+  ...RANGE_TYPES,
   stage: 'text',
   rank: 'real',
   wakeAt: 'real',
