@@ -2,7 +2,8 @@ import type { Words } from '../ddl.js';
 
 export const dispatch = ({ postgres, INT, TIME, KEY, KEYED, CHURNS }: Words) => `
   CREATE TABLE gatun.providers (name ${KEY} PRIMARY KEY, bell ${INT} NOT NULL, state TEXT) ${CHURNS};
-  ${postgres ? 'ALTER TABLE gatun.providers SET (toast_tuple_target = 8160);' : ''}
+  -- With a page to itself, a row that every turn rewrites is rewritten in place, and leaves nothing to vacuum.
+  ${postgres ? 'ALTER TABLE gatun.providers SET (toast_tuple_target = 8160, fillfactor = 10);' : ''}
 
   CREATE TABLE gatun.spans (
     last_id ${INT} PRIMARY KEY,
