@@ -25,6 +25,20 @@ onEachStore((store) => {
     expect(arrivals.slice(950)).toMatchObject([{ payload: 'code' }]);
   });
 
+  test('an urgent message takes a slot that bulk has been granted and has not used yet', async () => {
+    const { gatun, clock, worker, arrivals, payloads, status } = await stage(store, { limit: '10/s' });
+    await gatun.sendMany('api', numbered(4, { lane: 'bulk' }));
+    await worker();
+    await clock.advance(150);
+    const interval = arrivals[1].at - arrivals[0].at;
+    await clock.advance(arrivals[1].at + interval - 0.05 - clock.now());
+    expect((await status()).counts).toMatchObject({ sent: 2, sending: 1 });
+    await gatun.send('api', { payload: 'code', lane: 'urgent' });
+    await drain(gatun);
+    expect(payloads()).toEqual([0, 1, 'code', 2, 3]);
+    expect(arrivals[4].at - arrivals[0].at).toBeCloseTo(4 * interval, 0);
+  });
+
   test.each(LAYOUTS)('bulk gets a tenth under urgent overload and then all, with %s', async (_, layout) => {
     const { gatun, clock, fake, worker, arrivals } = await stage(store, { limit: '100/s' });
     await gatun.sendMany('api', numbered(180, { lane: 'bulk' }));

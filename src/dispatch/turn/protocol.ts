@@ -41,6 +41,7 @@ export interface TurnReply {
   dueAt: number;
   /** More could have gone if the caller had had room, or if a call had ended. */
   wantsRoom: boolean;
+  urgentWaits: boolean;
   bell: number;
   recalls: number;
 }

@@ -1,6 +1,6 @@
 import { sum } from '../../basics/collections.js';
 import { NEVER } from '../../basics/time.js';
-import { LANE_INDEXES, perLane } from '../../rules/lanes.js';
+import { LANE_INDEXES, perLane, URGENT } from '../../rules/lanes.js';
 import { among, sql } from '../../store/sql.js';
 import { anyOf } from '../ledger/glance.js';
 import { Ledger } from '../ledger/ledger.js';
@@ -33,6 +33,7 @@ export const takeTurn = operation(
         wakeAt: now,
         dueAt: now,
         wantsRoom: false,
+        urgentWaits: false,
         bell: ledger.bell,
         recalls: state.recalls,
       };
@@ -67,6 +68,7 @@ export const takeTurn = operation(
       wakeAt: Math.min(catchUpAt, reapAt, slotWakeAt),
       dueAt: Math.min(catchUpAt, reapAt, granted.nextAt),
       wantsRoom: granted.starved || request.lanes.some((lane) => granted.unserved[lane]),
+      urgentWaits: state.counts[URGENT].waiting > 0,
       bell: ledger.bell,
       recalls: state.recalls,
     };

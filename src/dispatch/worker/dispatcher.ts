@@ -5,6 +5,7 @@ import type { LaneIndex } from '../../rules/lanes.js';
 import { EVERYTHING } from '../../store/store.js';
 import type { Core } from '../core.js';
 import { Repeat } from '../repeat.js';
+import { URGENT_HINT } from '../tags.js';
 import { pollProviders } from '../turn/take-turn.js';
 import type { Personalise } from './caller.js';
 import { HostTraffic } from './host-traffic.js';
@@ -59,9 +60,11 @@ export class Dispatcher {
   async start(): Promise<void> {
     const core = this.#core;
     await Promise.all(this.#providers.map((provider) => this.#open(provider)));
-    const stopListening = await core.onHint((topic) =>
-      topic === EVERYTHING ? this.#poll.now() : this.#loops.get(topic)?.nudge(),
-    );
+    const stopListening = await core.onHint((topic) => {
+      if (topic === EVERYTHING) this.#poll.now();
+      else if (topic.startsWith(URGENT_HINT)) this.#loops.get(topic.slice(URGENT_HINT.length))?.makeWay();
+      else void this.#loops.get(topic)?.nudge();
+    });
     if (this.#stopping) return stopListening();
     // A worker keeps its process alive, even with nothing to do.
     const keepAlive = setInterval(() => {}, DAY);

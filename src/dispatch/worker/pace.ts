@@ -14,6 +14,8 @@ const PREFETCH_TIME = 40;
 export class Pace {
   /** From the database reading its clock to the reply reaching the worker. */
   lead = 0;
+  /** Slots are so far apart that one granted ahead can be given back and granted again, to an urgent message. */
+  readonly makesWay: boolean;
   /** The slower turns of late, from request to reply. */
   #slowTurn = 0;
   #recentlyEnded = 0;
@@ -24,7 +26,7 @@ export class Pace {
   readonly #grace: number;
   readonly #mayPrefetch: boolean;
 
-  constructor({ policy: { limits, retry } }: ResolvedProvider) {
+  constructor({ policy: { limits, retry } }: ResolvedProvider, servesUrgent: boolean) {
     const paced = pacedWindow(limits.windows);
     const groupsArePaced = pacedWindow(limits.perGroup.windows) !== undefined;
     // An urgent message waits behind the slots granted ahead, so a slow pace asks for each just in time.
@@ -32,15 +34,21 @@ export class Pace {
     const isSlow = paced !== undefined && paced.length / paced.max >= 5;
     this.#leastAhead = isSlow ? 0.1 : paced ? 8 : 3;
     this.#grace = isSlow ? toleranceOf(paced) : 0;
+    this.makesWay = isSlow && servesUrgent;
     // A crash would fail everything leased for a provider that allows no repeat.
     this.#mayPrefetch = !paced && !groupsArePaced && !limits.concurrency && !retry.atMostOnce;
   }
 
   /** How long before a slot to ask for it. */
   get ahead(): number {
-    const usual = Math.min(50, 1.5 * this.#slowTurn - this.#grace);
+    const usual = Math.min(50, 1.5 * this.#slowTurn - (this.makesWay ? 0 : this.#grace));
     // However slow the turns are, each must bring enough slots to last until the next.
     return Math.max(this.#leastAhead, usual, Math.min(SECOND, 0.75 * this.#slowTurn - this.#grace));
+  }
+
+  /** A slot that is nearer than this cannot be granted again in time. */
+  get notice(): number {
+    return Math.max(0, this.#slowTurn - this.#grace / 2);
   }
 
   /** With a database so slow that no lease would arrive in time, holds are late rather than nothing sent. */

@@ -40,10 +40,11 @@ export class ProviderLoop {
   readonly #pace: Pace;
   #seat = randomUUID();
   #turns = 0;
-  #last: Pick<TurnReply, 'wakeAt' | 'dueAt' | 'wantsRoom' | 'recalls'> = {
+  #last: Pick<TurnReply, 'wakeAt' | 'dueAt' | 'wantsRoom' | 'urgentWaits' | 'recalls'> = {
     wakeAt: 0,
     dueAt: 0,
     wantsRoom: false,
+    urgentWaits: false,
     recalls: 0,
   };
   #turnEndedAt = 0;
@@ -60,7 +61,7 @@ export class ProviderLoop {
     const { core, provider, personalise } = options;
     this.#options = options;
     this.#time = new DatabaseTime(core.clock);
-    this.#pace = new Pace(provider);
+    this.#pace = new Pace(provider, options.lanes.includes(URGENT));
     const onChange = () => this.#schedule();
     this.#starter = new Starter(
       {
@@ -89,6 +90,12 @@ export class ProviderLoop {
     this.#nudged = true;
     this.#schedule();
     return this.#turn;
+  }
+
+  /** An urgent message has arrived. It takes the slot granted ahead to another lane, unless that was a share. */
+  makeWay(): void {
+    if (this.#pace.makesWay && !this.#last.urgentWaits)
+      this.#starter.makeWay(this.#time.now() + this.#pace.notice);
   }
 
   /** Gives back what has not started, because a hold may now cover it. */
@@ -244,9 +251,9 @@ export class ProviderLoop {
     this.bell = reply.bell;
     this.#turnEndedAt = now;
     // A turn that granted nothing lets time pass before the next, or it could spin until a slot comes.
-    const { dueAt, wantsRoom, recalls } = reply;
+    const { dueAt, wantsRoom, urgentWaits, recalls } = reply;
     const wakeAt = reply.grant || reply.evicted ? reply.wakeAt : Math.max(reply.wakeAt, now + 0.5);
-    this.#last = { wakeAt, dueAt, wantsRoom, recalls };
+    this.#last = { wakeAt, dueAt, wantsRoom, urgentWaits, recalls };
   }
 
   /** Forgets every lease. The old seat's messages are, or will be, back in their queues. */

@@ -5,11 +5,13 @@ import { NEVER } from '../../basics/time.js';
 import {
   BULK,
   LANE_INDEXES,
+  type LaneIndex,
   type PerLane,
   perLane,
   pickLane,
   roomInLane,
   settleShares,
+  URGENT,
 } from '../../rules/lanes.js';
 import { firstId } from '../ledger/span.js';
 import type { Grant } from '../turn/protocol.js';
@@ -43,6 +45,8 @@ export class Starter {
   readonly #startable: PerLane<number> = [0, 0, 0];
   /** Groups whose messages were given back during the turn under way, or `true` for all. */
   #givenBack: Set<string> | true = new Set();
+  /** An urgent message has arrived during the turn under way. */
+  #makingWay = false;
   #streak = 0;
   #burst = 0;
   #bulkRestsUntil = 0;
@@ -71,6 +75,7 @@ export class Starter {
   /** A turn is setting off with all that has been given back so far. */
   turnBegins(): void {
     this.#givenBack = new Set();
+    this.#makingWay = false;
   }
 
   accept({ spans, contents, order, slots }: Grant, turn: number, from: number, startBy: number): void {
@@ -87,7 +92,7 @@ export class Starter {
         position: total - span.count,
       };
     });
-    const givenBack = this.#givenBack;
+    const givenBack = this.#makingWay && spans.every(({ lane }) => lane !== URGENT) ? true : this.#givenBack;
     for (let call = 0; call < order.length; call++) {
       const cursor = must(cursors[order[call] as number]);
       const { batch } = cursor;
@@ -108,6 +113,14 @@ export class Starter {
   /** Gives back what has not started, of one group or of all. */
   giveBack(group?: string): void {
     this.#report(this.#waiting.remove(group));
+  }
+
+  /** Frees the slots granted ahead for an urgent message, unless one is an urgent call's or comes before `from`. */
+  makeWay(from: number): void {
+    const isNear = (lane: LaneIndex) => (this.#waiting.peek(lane)?.slot?.[0] ?? NEVER) < from;
+    if (this.#waiting.counts[URGENT] > 0 || LANE_INDEXES.some(isNear)) return;
+    this.giveBack();
+    this.#makingWay = true;
   }
 
   #report(unused: readonly Leased[]): void {
