@@ -4,7 +4,7 @@ import { drain, signedWebhooks, webhooks } from './drain.js';
 import { enqueueBatches, enqueueMany, enqueueOne } from './enqueue.js';
 import { fanOut } from './fan-out.js';
 import { isolation } from './isolation.js';
-import { hostLatency, idleLatency } from './latency.js';
+import { hostLatency, idleLatency, settledIdleLatency } from './latency.js';
 import { fastLimit, sharedLimit, slowLimit, urgent } from './limits.js';
 import { snsSqs } from './sns-sqs.js';
 import { workflowMemory, workflowSteps } from './workflows.js';
@@ -27,6 +27,7 @@ export const ROWS = {
   'webhooks-signed': signedWebhooks,
   'webhooks-hung': isolation,
   'idle-latency': idleLatency,
+  'idle-settled': settledIdleLatency,
   'host-latency': hostLatency,
   'fan-out': fanOut,
   'sns-sqs': snsSqs,

@@ -3,31 +3,42 @@ import { createServer } from 'node:http';
 import { startProcess } from '../processes/index.js';
 import { fill, now, payload, percentile, sleep, sleepAbout } from '../tools.js';
 
-export const idleLatency = {
-  peers: ['bullmq-fsync'],
-  beside: ['graphile-worker', 'bullmq-postgres'],
-  figures: {
-    p50: { title: 'Idle latency to a handler in another process, p50', unit: 'ms' },
-    p99: { title: 'Idle latency, p99', unit: 'ms', target: { peer: 'bullmq-fsync', atMost: 1 } },
-  },
-  async measure(subject, size) {
-    const queue = await subject.openQueue({ run() {} });
-    const worker = await startProcess('worker', { subject: subject.name, place: subject.place });
+function idleRow({ title, warmUp, ...row }) {
+  return {
+    ...row,
+    peers: ['bullmq-fsync'],
+    figures: {
+      p50: { title: `${title}, p50`, unit: 'ms' },
+      p99: { title: `${title}, p99`, unit: 'ms', target: { peer: 'bullmq-fsync', atMost: 1 } },
+    },
+    async measure(subject, size) {
+      const queue = await subject.openQueue({ run() {} });
+      const worker = await startProcess('worker', { subject: subject.name, place: subject.place });
 
-    async function waitsOver(duration, pause) {
-      let sent = 0;
-      for (const end = now() + duration; now() < end; sent++) {
-        await queue.send(payload({ sentAt: now() }));
-        await sleepAbout(pause);
+      async function waitsOver(duration, pause) {
+        let sent = 0;
+        for (const end = now() + duration; now() < end; sent++) {
+          await queue.send(payload({ sentAt: now() }));
+          await sleepAbout(pause);
+        }
+        return worker.call('takeWaits', sent);
       }
-      return worker.call('takeWaits', sent);
-    }
 
-    await waitsOver(size.duration(1000), 1);
-    const waits = await waitsOver(size.duration(10_000), 10);
-    return { p50: percentile(waits, 0.5), p99: percentile(waits, 0.99) };
-  },
-};
+      await waitsOver(size.duration(warmUp), 1);
+      const waits = await waitsOver(size.duration(10_000), 10);
+      return { p50: percentile(waits, 0.5), p99: percentile(waits, 0.99) };
+    },
+  };
+}
+
+export const idleLatency = idleRow({
+  title: 'Idle latency to a handler in another process',
+  warmUp: 1000,
+  beside: ['graphile-worker', 'bullmq-postgres'],
+});
+
+/** In a young process, the tail is the time that threads wait for a core while V8 optimises. */
+export const settledIdleLatency = idleRow({ title: 'Idle latency after 25 s of traffic', warmUp: 25_000 });
 
 export const hostLatency = {
   peers: ['bullmq'],
