@@ -111,7 +111,7 @@ export const dashboard = {
     const { startServer } = await import('../../dist/server/index.js');
     const calls = counter();
     const { gatun, ...landmarks } = await openHistory(subject.place, { size, run: calls.add });
-    const key = 'bench';
+    const key = 'a-key-for-the-benchmark';
     const { url } = await startServer(gatun, { port: 0, keys: [{ name: 'bench', key, scope: 'read' }] });
     const viewer = await startProcess('viewer', { url, key });
 
