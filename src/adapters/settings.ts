@@ -67,6 +67,14 @@ export const settingsSchema = fields({
   perGroup: fields({ ...groupFields, required: z.boolean().optional() }).optional(),
 });
 
+/** For a provider that states no limit. A limit of the user's own replaces the ramp as well. */
+export function withDefaultPace(
+  settings: ProviderSettings,
+  pace: Required<Pick<ProviderSettings, 'limit' | 'rampUp'>>,
+): ProviderSettings {
+  return settings.limit === undefined ? { ...pace, ...settings } : settings;
+}
+
 /** Separates the settings that every provider takes from the adapter's own options. */
 export function splitSettings<Options extends ProviderSettings>(
   options: Options,

@@ -3,10 +3,9 @@ import { type Clock, soon } from '../basics/clock.js';
 import { GatunError, invalid, messageOf } from '../basics/errors.js';
 import type { Logger } from '../basics/logger.js';
 import type { Events, GatunEvent } from '../events/types.js';
-import type { WriteOptions } from '../messages/types.js';
 import type { Policy } from '../rules/policy.js';
 import type { DialectName } from '../store/sql.js';
-import type { Store } from '../store/store.js';
+import type { RunOptions, Store } from '../store/store.js';
 import type { Extension } from './extension.js';
 import type { Operation } from './operation.js';
 import { isInternal } from './tags.js';
@@ -93,12 +92,12 @@ export class Core {
   async run<Input, Output>(
     operation: Operation<Input, Output>,
     input: Input,
-    options?: WriteOptions,
+    { transaction, patience }: Omit<RunOptions, 'now'> = {},
   ): Promise<Output> {
     this.assertOpen();
     const { simulation } = this.clock;
     const now = simulation && this.clock.now();
-    const running = this.#store.run(operation, input, { now, transaction: options?.transaction });
+    const running = this.#store.run(operation, input, { now, transaction, patience });
     const done = simulation?.busy('storage');
     this.#running++;
     try {

@@ -23,15 +23,12 @@ const ARRIVAL_TYPES = {
 
 type Arrival = Parcel & { lastId: number; count: number };
 
-export const append = operation(
-  'messages.append',
-  'append',
-  ({ db }, { parcels, patience }: { parcels: Parcel[]; patience?: number }) =>
-    appendParcels(db, parcels, patience),
+export const append = operation('messages.append', 'append', ({ db }, parcels: Parcel[]) =>
+  appendParcels(db, parcels),
 );
 
 /** Stores messages and puts them in their providers' inboxes. It only inserts, so it waits for no turn. */
-async function appendParcels(db: Db, parcels: readonly Parcel[], patience?: number): Promise<Appended> {
+async function appendParcels(db: Db, parcels: readonly Parcel[]): Promise<Appended> {
   const firstIds: number[] = [];
   for (const { payloads } of parcels) firstIds.push(await db.reserveIds(payloads.length));
   const idOf = (parcel: number, position: number) =>
@@ -39,7 +36,7 @@ async function appendParcels(db: Db, parcels: readonly Parcel[], patience?: numb
   const claims = parcels.flatMap(({ claims = {} }, parcel) =>
     Object.entries(claims).map(([position, claim]) => ({ ...claim, target: idOf(parcel, Number(position)) })),
   );
-  const claimed = claims.length > 0 ? await claimKeys(db, claims, patience) : undefined;
+  const claimed = claims.length > 0 ? await claimKeys(db, claims) : undefined;
 
   const messages: MessageRow[] = [];
   const arrivals: Arrival[] = [];
@@ -80,14 +77,10 @@ async function appendParcels(db: Db, parcels: readonly Parcel[], patience?: numb
 }
 
 /** Stores messages that an operation has made, and returns their ids. */
-export async function appendMessages(
-  db: Db,
-  messages: readonly Prepared[],
-  patience?: number,
-): Promise<string[]> {
+export async function appendMessages(db: Db, messages: readonly Prepared[]): Promise<string[]> {
   if (messages.length === 0) return [];
   const packing = new Packing(messages);
-  return packing.ids(await appendParcels(db, packing.parcels, patience));
+  return packing.ids(await appendParcels(db, packing.parcels));
 }
 
 /** Times count from the database's clock, which the statement reads itself to save a round trip. */

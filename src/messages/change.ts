@@ -45,19 +45,17 @@ async function changeOne(
 
 export const CANCELLED: Ending = { state: 'cancelled' };
 
-export const cancelOne = operation('messages.cancelOne', 'write', (tx, id: ParsedId) =>
-  changeOne(tx, id, (ledger, { span }) =>
-    span && span.stage !== 'pulled' ? ledger.withdraw(span, CANCELLED, id.id - firstId(span), 1) : 0,
-  ),
-);
+/** An operation that ends one message if it waits, and `applies` to it. */
+function withdrawal(name: string, ending: Ending, applies: (span: Span, now: number) => boolean) {
+  return operation(name, 'write', (tx, id: ParsedId) =>
+    changeOne(tx, id, (ledger, { span }) =>
+      span && applies(span, ledger.now) ? ledger.withdraw(span, ending, id.id - firstId(span), 1) : 0,
+    ),
+  );
+}
 
-export const expireOne = operation('messages.expireOne', 'write', (tx, id: ParsedId) =>
-  changeOne(tx, id, (ledger, { span }) =>
-    span && isOverdue(span, ledger.now)
-      ? ledger.withdraw(span, { state: 'expired' }, id.id - firstId(span), 1)
-      : 0,
-  ),
-);
+export const cancelOne = withdrawal('messages.cancelOne', CANCELLED, ({ stage }) => stage !== 'pulled');
+export const expireOne = withdrawal('messages.expireOne', { state: 'expired' }, isOverdue);
 
 export function isOverdue({ stage, expiresAt }: Span, now: number): boolean {
   return stage !== 'pulled' && expiresAt !== null && expiresAt <= now;

@@ -3,7 +3,7 @@ import { groupBy } from '../basics/collections.js';
 import { conflict, invalid } from '../basics/errors.js';
 import { canonicalJson } from '../basics/json.js';
 import { DAY } from '../basics/time.js';
-import { among, insert, raw, type Sql, sql } from '../store/sql.js';
+import { among, insert, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 
 /** An idempotency key in its scope, and the content that it stands for. */
@@ -13,8 +13,6 @@ export interface Claim {
   /** Default 24 hours. */
   lasts?: number;
 }
-
-const LOCK_NOT_AVAILABLE = '55P03';
 
 const digest = (text: string) => hash('sha256', text, 'base64url').slice(0, 32);
 
@@ -37,7 +35,6 @@ export function toDedupeClaim(
 export async function claimKeys(
   db: Db,
   claims: readonly (Claim & { target: string })[],
-  patience?: number,
 ): Promise<Map<string, string>> {
   // The first claim on a key wins, and a fixed order keeps two transactions from waiting on each other.
   const distinct = [...new Map(claims.toReversed().map((claim) => [claim.key, claim])).values()];
@@ -50,7 +47,7 @@ export async function claimKeys(
       SET fingerprint = excluded.fingerprint, target = excluded.target, expires_at = excluded.expires_at
       WHERE old.expires_at <= ${db.time}`,
   );
-  writeKeys(db, inserts, patience);
+  db.writeKeys(inserts);
   const keys = distinct.map(({ key }) => key);
   const found = await db.all<Claim & { target: string }>(sql`
     SELECT key, fingerprint, target FROM gatun.idempotency_keys WHERE key ${among(keys, 'text')}`);
@@ -65,17 +62,4 @@ export async function claimKeys(
     throw conflict('idempotencyKey', `${problem}; use a new key`);
   }
   return new Map(found.map(({ key, target }) => [key, target]));
-}
-
-/** A key that another open transaction has written is waited for: with `patience`, for that many milliseconds at most. */
-export function writeKeys(db: Db, inserts: readonly Sql[], patience: number | undefined): void {
-  const bounded = patience !== undefined && db.dialect === 'postgres';
-  if (bounded) db.write(raw(`SET LOCAL lock_timeout = ${patience}`));
-  for (const statement of inserts) db.write(statement);
-  if (bounded) db.write(sql`SET LOCAL lock_timeout TO DEFAULT`);
-}
-
-/** Whether a transaction failed because `writeKeys` would wait no longer. */
-export function ranOutOfPatience(error: unknown): boolean {
-  return error instanceof Error && 'code' in error && error.code === LOCK_NOT_AVAILABLE;
 }

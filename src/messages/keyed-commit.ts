@@ -1,13 +1,13 @@
 import type { Clock } from '../basics/clock.js';
 import { conflict, GatunError } from '../basics/errors.js';
 import { GroupCommit } from '../basics/group-commit.js';
-import { ranOutOfPatience } from './idempotency.js';
+import { ranOutOfPatience } from '../store/store.js';
 
 /** Milliseconds to wait for a key. The first covers another process's commit, which is the usual holder. */
 const SHARED_PATIENCE = 5;
 const LONE_PATIENCE = 50;
 
-type Commit<Input, Output> = (inputs: Input[], patience: number) => Promise<Output[]>;
+type Commit<Input, Output> = (inputs: Input[], options: { patience: number }) => Promise<Output[]>;
 
 /**
  * A group commit for writes that may claim idempotency or singleton keys. A caller's open transaction can hold
@@ -20,7 +20,7 @@ export class KeyedCommit<Input, Output> {
   readonly #aside: GroupCommit<Input, Output | Promise<Output>>;
   #closing = false;
 
-  /** `commit` passes `patience` on to `writeKeys`. */
+  /** `commit` passes its options on to `core.run`. */
   constructor(clock: Clock, commit: Commit<Input, Output>) {
     this.#commit = commit;
     this.#shared = new GroupCommit(clock, (inputs) => this.#attempt(inputs, SHARED_PATIENCE));
@@ -40,7 +40,7 @@ export class KeyedCommit<Input, Output> {
   }
 
   #attempt(inputs: Input[], patience: number): Promise<(Output | Promise<Output>)[]> {
-    return this.#commit(inputs, patience).catch((error: unknown) => {
+    return this.#commit(inputs, { patience }).catch((error: unknown) => {
       if (!ranOutOfPatience(error)) throw error;
       // No caller sees this conflict: it has the group halved until the write that must wait is alone.
       if (inputs.length > 1) throw conflict('idempotencyKey', 'an open transaction holds it');

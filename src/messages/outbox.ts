@@ -1,6 +1,7 @@
 import { tooLarge } from '../basics/errors.js';
 import type { Core } from '../dispatch/core.js';
 import { URGENT } from '../rules/lanes.js';
+import type { RunOptions } from '../store/store.js';
 import { append } from './append.js';
 import { KeyedCommit } from './keyed-commit.js';
 import { bytesOf, Packing } from './parcels.js';
@@ -21,10 +22,10 @@ export class Outbox {
 
   constructor(core: Core) {
     this.#core = core;
-    const commit = async (batches: Prepared[][], patience: number) => {
+    const commit = async (batches: Prepared[][], options: RunOptions) => {
       const all: Prepared[] = [];
       for (const batch of batches) for (const message of batch) all.push(message);
-      const ids = await this.#append(all, patience);
+      const ids = await this.#append(all, options);
       let end = 0;
       return batches.map(({ length }) => {
         end += length;
@@ -42,7 +43,7 @@ export class Outbox {
     if (bytes > MAX_BATCH_BYTES) {
       throw tooLarge('messages', 'a batch holds 256 MiB at most; split it');
     }
-    if (options?.transaction) return this.#append(messages, undefined, options);
+    if (options?.transaction) return this.#append(messages, { transaction: options.transaction });
     const commit = messages[0]?.lane === URGENT ? this.#urgent : this.#others;
     return commit.add(messages, Math.max(messages.length / COMMIT_MESSAGES, bytes / COMMIT_BYTES));
   }
@@ -51,8 +52,8 @@ export class Outbox {
     await Promise.all([this.#urgent.close(), this.#others.close()]);
   }
 
-  async #append(messages: readonly Prepared[], patience?: number, options?: WriteOptions): Promise<string[]> {
+  async #append(messages: readonly Prepared[], options: RunOptions): Promise<string[]> {
     const packing = new Packing(messages);
-    return packing.ids(await this.#core.run(append, { parcels: packing.parcels, patience }, options));
+    return packing.ids(await this.#core.run(append, packing.parcels, options));
   }
 }

@@ -14,6 +14,8 @@ export interface Db {
   tuples<Row extends unknown[]>(query: Sql): Promise<Row[]>;
   /** Saves a round trip by not waiting. A failure fails the transaction. */
   write(query: Sql): void;
+  /** As `write`, for keys that another open transaction may have written, and that are then waited for. */
+  writeKeys(inserts: readonly Sql[]): void;
   /** The database's time in milliseconds, as an expression. */
   readonly time: Sql;
   /** The first of `count` message ids in a row. */
@@ -43,6 +45,8 @@ export interface RunOptions {
   /** Stands in for the database's time. */
   now?: number;
   transaction?: Transaction;
+  /** Milliseconds after which `writeKeys` waits no longer, and fails the transaction. */
+  patience?: number;
 }
 
 export interface Store<Context> {
@@ -62,6 +66,12 @@ export interface Store<Context> {
 export interface Committed<Output> {
   output: Output;
   hints: string[];
+}
+
+const LOCK_NOT_AVAILABLE = '55P03';
+
+export function ranOutOfPatience(error: unknown): boolean {
+  return error instanceof Error && 'code' in error && error.code === LOCK_NOT_AVAILABLE;
 }
 
 export const EVERYTHING = '*';

@@ -50,8 +50,8 @@ export async function topicsFeature(
   for (const name of names) validate(topicSchema, topics[name], `topics.${name}`);
   if (names.length > 0) await core.run(createTopics, { names });
 
-  const publishing = new KeyedCommit(core.clock, (publications: PreparedPublication[], patience) =>
-    core.run(publish, { publications, patience }),
+  const publishing = new KeyedCommit(core.clock, (publications: PreparedPublication[], options) =>
+    core.run(publish, publications, options),
   );
   const subscribing = new GroupCommit(core.clock, (all: PreparedSubscription[]) => core.run(subscribe, all));
 
@@ -105,7 +105,7 @@ export async function topicsFeature(
       for (const name of Object.keys(input?.payloads ?? {})) if (!core.known(name)) await core.discover(name);
       const prepared = preparePublication(core, topics, topic, input);
       if (options?.transaction)
-        return { id: must((await core.run(publish, { publications: [prepared] }, options))[0]) };
+        return { id: must((await core.run(publish, [prepared], { transaction: options.transaction }))[0]) };
       return { id: await publishing.add(prepared, Math.max(1 / 500, payloadBytes(prepared) / 2 ** 23)) };
     },
 

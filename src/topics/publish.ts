@@ -34,12 +34,7 @@ export function payloadBytes({ payloads }: PreparedPublication): number {
   return sum(Object.values(payloads).map(({ length }) => length));
 }
 
-export const publish = operation(
-  'topics.publish',
-  'write',
-  (tx, { publications, patience }: { publications: PreparedPublication[]; patience?: number }) =>
-    storePublications(tx, publications, patience),
-);
+export const publish = operation('topics.publish', 'write', storePublications);
 
 type Audience = Map<string, CohortRow[]>;
 
@@ -47,7 +42,6 @@ type Audience = Map<string, CohortRow[]>;
 export async function storePublications(
   tx: Tx,
   publications: readonly PreparedPublication[],
-  patience?: number,
 ): Promise<string[]> {
   const [now, audience] = await Promise.all([
     readTime(tx),
@@ -57,7 +51,7 @@ export async function storePublications(
     ),
   ]);
   for (const { topic } of publications) if (!audience.has(topic)) throw notFound('topic', topic);
-  return store(tx, publications, audience, now, patience);
+  return store(tx, publications, audience, now);
 }
 
 /** Publishes the transaction's events on `gatun.events`, if anyone has subscribed. */
@@ -103,7 +97,6 @@ async function store(
   publications: readonly PreparedPublication[],
   audience: Audience,
   now: number,
-  patience?: number,
 ) {
   const rows = publications.map(({ topic, lane, attributes, extra, ttl }) => {
     const expiresAt = ttl === undefined ? null : now + ttl;
@@ -128,7 +121,7 @@ async function store(
   const claims = stored.flatMap(({ prepared: { claim }, publicId }) =>
     claim ? [{ ...claim, target: publicId }] : [],
   );
-  const claimed = claims.length > 0 ? await claimKeys(db, claims, patience) : undefined;
+  const claimed = claims.length > 0 ? await claimKeys(db, claims) : undefined;
   const publicIds = stored.map(
     ({ prepared: { claim }, publicId }) => (claim && claimed?.get(claim.key)) ?? publicId,
   );

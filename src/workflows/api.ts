@@ -57,8 +57,8 @@ export async function workflowsFeature(
   const names = Object.keys(workflows);
   if (names.length > 0) await core.run(declareWorkflows, names);
 
-  const starting = new KeyedCommit<PreparedRun, string>(core.clock, (runs, patience) =>
-    core.run(startRuns, { runs, patience }),
+  const starting = new KeyedCommit<PreparedRun, string>(core.clock, (runs, options) =>
+    core.run(startRuns, runs, options),
   );
 
   const run = (id: string): RunHandle => ({
@@ -78,8 +78,7 @@ export async function workflowsFeature(
 
     async startRun(name, input, { transaction, ...options } = {}) {
       const prepared = prepareRun(core, workflows, name, input, options);
-      if (transaction)
-        return run(must((await core.run(startRuns, { runs: [prepared] }, { transaction }))[0]));
+      if (transaction) return run(must((await core.run(startRuns, [prepared], { transaction }))[0]));
       return run(
         await starting.add(prepared, Math.max(1 / COMMIT_RUNS, prepared.input.length / COMMIT_BYTES)),
       );

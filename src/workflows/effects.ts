@@ -26,12 +26,7 @@ export interface Begun {
 }
 
 /** Stores the effects, notes on each step what it made, and returns the results that are known already. */
-export async function storeEffects(
-  tx: Tx,
-  begun: readonly Begun[],
-  now: number,
-  patience?: number,
-): Promise<StepResult[]> {
+export async function storeEffects(tx: Tx, begun: readonly Begun[], now: number): Promise<StepResult[]> {
   const results: StepResult[] = [];
   const messages = new Batch<Prepared>();
   const children = new Batch<PreparedRun>();
@@ -67,9 +62,9 @@ export async function storeEffects(
     } else publications.add({ ...effect.publication, source: tagsOf(run) }, made);
   }
 
-  await messages.store((items) => appendMessages(tx.db, items, patience));
-  await children.store((items) => storeRuns(tx, items, patience));
-  await publications.store((items) => storePublications(tx, items, patience));
+  await messages.store((items) => appendMessages(tx.db, items));
+  await children.store((items) => storeRuns(tx, items));
+  await publications.store((items) => storePublications(tx, items));
   return results;
 }
 

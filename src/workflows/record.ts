@@ -71,7 +71,7 @@ const STEP_TYPES = {
 export const recordProgress = operation(
   'workflows.record',
   'write',
-  async (tx, { all, patience }: { all: Progress[]; patience: number }): Promise<(Recorded | undefined)[]> => {
+  async (tx, all: Progress[]): Promise<(Recorded | undefined)[]> => {
     const { db } = tx;
     const [{ versions, heldRuns }, now] = await Promise.all([lockVersions(tx, all), readTime(tx)]);
     const isCurrent = ({ runId, version }: Progress) => versions.get(runId) === version;
@@ -80,7 +80,7 @@ export const recordProgress = operation(
     const eventful = valid.filter(({ parting, steps }) => parting || steps.some(({ effect }) => effect));
     const ids = eventful.map(({ runId }) => runId);
     const runs = new Map((ids.length > 0 ? await lockRuns(db, ids) : []).map((run) => [run.id, run]));
-    await storeSteps(tx, valid, runs, now, patience);
+    await storeSteps(tx, valid, runs, now);
 
     const listening = valid.filter(
       ({ waits, parting }) => waits && (!parting || parting.state === 'resting'),
@@ -124,13 +124,7 @@ async function lockVersions({ db }: Tx, all: readonly Progress[]) {
   return { versions, heldRuns };
 }
 
-async function storeSteps(
-  tx: Tx,
-  all: readonly Progress[],
-  runs: Map<number, RunRow>,
-  now: number,
-  patience: number,
-) {
+async function storeSteps(tx: Tx, all: readonly Progress[], runs: Map<number, RunRow>, now: number) {
   const rows = all.flatMap(({ runId, version, steps }) =>
     steps.map((step) => Object.assign({ runId, version: version + 1, messageId: null }, step)),
   );
@@ -141,7 +135,7 @@ async function storeSteps(
     seen.map((each) => ({ ...each, runId, version: version + 1, spare: 0 })),
   );
   const { db } = tx;
-  addResults(db, await storeEffects(tx, begun, now, patience));
+  addResults(db, await storeEffects(tx, begun, now));
   if (rows.length > 0) db.write(insert('run_steps', rows, STEP_TYPES));
   if (sightings.length === 0) return;
   const changes = { seen: 'int', version: 'int', spare: 'int' } as const;

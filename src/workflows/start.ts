@@ -3,7 +3,7 @@ import { must } from '../basics/errors.js';
 import { newSalt } from '../basics/ids.js';
 import { operation, readTime, type Tx } from '../dispatch/operation.js';
 import { appendMessages } from '../messages/append.js';
-import { type Claim, claimKeys, writeKeys } from '../messages/idempotency.js';
+import { type Claim, claimKeys } from '../messages/idempotency.js';
 import type { LaneIndex } from '../rules/lanes.js';
 import { forEach, insert, sql } from '../store/sql.js';
 import { type Db, ID_BLOCK } from '../store/store.js';
@@ -28,20 +28,12 @@ export interface PreparedRun {
   admitted?: boolean;
 }
 
-export const startRuns = operation(
-  'workflows.start',
-  'write',
-  (tx, { runs, patience }: { runs: PreparedRun[]; patience?: number }) => storeRuns(tx, runs, patience),
-);
+export const startRuns = operation('workflows.start', 'write', storeRuns);
 
 type NewRun = PreparedRun & RunTerms & { publicId: string; dueAt: number; state: string };
 
 /** Stores runs and returns their ids. Where a key is taken, that is the id of the run that has it. */
-export async function storeRuns(
-  tx: Tx,
-  prepared: readonly PreparedRun[],
-  patience?: number,
-): Promise<string[]> {
+export async function storeRuns(tx: Tx, prepared: readonly PreparedRun[]): Promise<string[]> {
   const { db } = tx;
   const now = await readTime(tx);
   const runs: NewRun[] = [];
@@ -51,12 +43,12 @@ export async function storeRuns(
     runs.push(...block.map((run, index) => toNewRun(run, firstId + index, now)));
   }
   const claims = runs.flatMap((run) => (run.claim ? [{ ...run.claim, target: run.publicId }] : []));
-  const claimed = claims.length > 0 ? await claimKeys(db, claims, patience) : undefined;
+  const claimed = claims.length > 0 ? await claimKeys(db, claims) : undefined;
   const idOf = (run: NewRun) => (run.claim && claimed?.get(run.claim.key)) ?? run.publicId;
 
   const fresh = runs.filter((run) => idOf(run) === run.publicId);
   await rank(db, fresh);
-  const replaced = await insertRuns(db, fresh, now, patience);
+  const replaced = await insertRuns(db, fresh, now);
   const stored = fresh.filter((run) => !replaced.has(run.publicId));
   if (stored.length > 0) {
     const inputs = stored.map(({ id, input }) => ({ runId: id, input }));
@@ -118,19 +110,17 @@ const RUN_TYPES = {
 } as const;
 
 /** Returns, for each run whose singleton key is taken, the id of the unfinished run that has it. */
-async function insertRuns(
-  db: Db,
-  runs: readonly NewRun[],
-  now: number,
-  patience: number | undefined,
-): Promise<Map<string, string>> {
+async function insertRuns(db: Db, runs: readonly NewRun[], now: number): Promise<Map<string, string>> {
   const replaced = new Map<string, string>();
   // The run that had a key may finish between the two statements, and then the key is free again.
   for (let left = runs; left.length > 0; ) {
     const singletons = new Map(left.filter((run) => run.singletonKey).map((run) => [run.id, run]));
     const inserted = sql`${insert('runs', left, RUN_TYPES, { createdAt: now })} ON CONFLICT DO NOTHING`;
-    writeKeys(db, [inserted], singletons.size > 0 ? patience : undefined);
-    if (singletons.size === 0) break;
+    if (singletons.size === 0) {
+      db.write(inserted);
+      break;
+    }
+    db.writeKeys([inserted]);
     const holders = await db.all<{ asker: number; id: number; salt: number }>(
       forEach(
         [...singletons.values()],

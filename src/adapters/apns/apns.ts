@@ -4,7 +4,7 @@ import { fields, validate } from '../../basics/validate.js';
 import type { Delivery, Provider, Reply } from '../adapter.js';
 import { checkFailure, rejectingInvalid } from '../content.js';
 import { splitOptions } from '../options.js';
-import type { ProviderSettings } from '../settings.js';
+import { type ProviderSettings, withDefaultPace } from '../settings.js';
 import { type Call, failed, headerOf, sideCall } from '../transport/exchange.js';
 import { HTTP2_CALLS, Http2Transport } from '../transport/http2.js';
 import type { Http2Request } from '../transport/http2-connection.js';
@@ -40,7 +40,7 @@ export interface ApnsOptions extends ProviderSettings {
 const HOSTS = { production: 'https://api.push.apple.com', sandbox: 'https://api.sandbox.push.apple.com' };
 
 /** Apple publishes no limit. This keeps a broadcast from arriving as a spike, or outrunning the guard. */
-const DEFAULT_PACE: ProviderSettings = { limit: '5000/s', rampUp: '10s' };
+const DEFAULT_PACE = { limit: '5000/s', rampUp: '10s' } as const;
 
 const appleId = z.string().trim().regex(/^\w+$/, 'give the ten characters that Apple shows');
 
@@ -108,7 +108,7 @@ export function apns(options: ApnsOptions): Provider<ApnsPayload, ApnsResult, Ap
   }
 
   return {
-    settings: { ...(settings.limit === undefined && DEFAULT_PACE), ...settings },
+    settings: withDefaultPace(settings, DEFAULT_PACE),
     adapter: {
       type: 'apns',
       identity: `${own.teamId}/${own.bundleId}/${own.environment}`,

@@ -5,7 +5,7 @@ import { fields, validate } from '../../basics/validate.js';
 import type { Delivery, Provider, Reply } from '../adapter.js';
 import { rejectingInvalid, secondsLeft } from '../content.js';
 import { splitOptions } from '../options.js';
-import type { ProviderSettings } from '../settings.js';
+import { type ProviderSettings, withDefaultPace } from '../settings.js';
 import { Http1Transport } from '../transport/http1.js';
 import { endpointOf, postToEndpoint } from '../transport/post-to-endpoint.js';
 import { caSchema, httpUrlSchema } from '../transport/schemas.js';
@@ -24,7 +24,7 @@ export interface WebPushOptions extends ProviderSettings, Vapid {
 const optionsSchema = fields({ ...vapidFields, allowPrivate: z.boolean().optional(), ca: caSchema });
 
 /** No push service publishes a limit. Encryption takes most of a core at a few times this rate. */
-const DEFAULT_PACE: ProviderSettings = { limit: '1000/s', rampUp: '5s' };
+const DEFAULT_PACE = { limit: '1000/s', rampUp: '5s' } as const;
 const URGENCY = { urgent: 'high', normal: 'normal', bulk: 'low' };
 const LONGEST_TTL = (28 * DAY) / SECOND;
 
@@ -68,7 +68,7 @@ export function webpush<Payload = unknown>(
   }
 
   return {
-    settings: { ...(settings.limit === undefined && DEFAULT_PACE), ...settings },
+    settings: withDefaultPace(settings, DEFAULT_PACE),
     adapter: {
       type: 'webpush',
       identity: own.publicKey,

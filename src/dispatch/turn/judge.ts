@@ -14,7 +14,7 @@ import { scopeOfGroup, tagValue } from '../tags.js';
 import { fail } from './fail.js';
 import { type Case, fallBack, findBarred, mayFallBack } from './fallback.js';
 import { GuardWatch, noteArrivals } from './guard.js';
-import { giveBack } from './leases.js';
+import { giveBack, postpone } from './leases.js';
 import { OutageWatch } from './outages.js';
 import type { LeasedSpan, ReportedReply } from './protocol.js';
 
@@ -216,14 +216,9 @@ export class Judge {
   }
 
   #postpone(span: Span, wakeAt: number, stage: 'asleep' | 'retry', wasProbe: boolean): void {
-    const ledger = this.#ledger;
-    // In an ordered group the message waits at the front. Elsewhere a probe goes to the back, so that the
-    // next probe is a different message.
-    if (ledger.groups.get(span.grp).rules.ordered) giveBack(ledger, span, { wakeAt });
-    else {
-      const { probeAt = 0 } = this.#outages.knownHealth(span)?.outage ?? {};
-      giveBack(ledger, span, { stage, wakeAt, rank: wasProbe ? Math.max(wakeAt, probeAt) : span.rank });
-    }
+    // A probe goes to the back, so that the next probe is a different message.
+    const { probeAt = 0 } = this.#outages.knownHealth(span)?.outage ?? {};
+    postpone(this.#ledger, span, { stage, wakeAt, rank: wasProbe ? Math.max(wakeAt, probeAt) : span.rank });
   }
 
   #end(message: Case, cause: FailureCause, detail: string | undefined, optOut = false): void {

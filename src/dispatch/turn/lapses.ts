@@ -3,7 +3,7 @@ import type { Ledger } from '../ledger/ledger.js';
 import { slice, type Troubles, troublesOf } from '../ledger/span.js';
 import { isInternal } from '../tags.js';
 import { fail } from './fail.js';
-import { giveBack } from './leases.js';
+import { giveBack, postpone } from './leases.js';
 import type { LeasedSpan } from './protocol.js';
 
 /** Workers die for many reasons, so at first their messages go again at once. */
@@ -15,7 +15,7 @@ const MAX_LAPSES = 8;
  * Puts back the messages of a worker that died or froze. One of them may be what kills it, and nobody knows which.
  * So after a few times each waits for a time of its own, and the rest get through without it.
  */
-export function giveBackLapsed(ledger: Ledger, leased: readonly LeasedSpan[]): void {
+export async function giveBackLapsed(ledger: Ledger, leased: readonly LeasedSpan[]): Promise<void> {
   const suspects: [LeasedSpan, lapses: number][] = [];
   for (const span of leased) {
     const troubles = troublesOf(span);
@@ -28,17 +28,15 @@ export function giveBackLapsed(ledger: Ledger, leased: readonly LeasedSpan[]): v
       for (let offset = 0; offset < span.count; offset++) suspects.push([slice(marked, offset, 1), lapses]);
   }
 
+  await ledger.groups.load(suspects.map(([{ grp }]) => grp));
   // Only a message that was there alone can be blamed. One that wakes a run is never given up.
   const mayBlame = suspects.length === 1 && !isInternal(ledger.provider);
   for (const [span, lapses] of suspects) {
     if (mayBlame && lapses >= MAX_LAPSES) {
       const detail = `Its worker died or froze ${lapses} times with this message, which may be the cause.`;
       fail(ledger, span, 'sending', { cause: 'unknown', detail });
-      continue;
-    }
-    // In an ordered group the message waits at the front.
-    const stage = span.counted && ledger.groups.get(span.grp).rules.ordered ? 'ready' : 'asleep';
-    giveBack(ledger, span, { stage, wakeAt: ledger.now + waitAfter(lapses) });
+    } else
+      postpone(ledger, span, { stage: 'asleep', wakeAt: ledger.now + waitAfter(lapses), rank: span.rank });
   }
 }
 

@@ -76,6 +76,15 @@ export function giveBack(ledger: Ledger, span: LeasedSpan, changes: Partial<Span
   ledger.put({ ...span, stage: 'ready', wakeAt: null, leaveAt, ...changes });
 }
 
+/** As `giveBack`, for later. In an ordered group, which must be loaded, the message waits at the front. */
+export function postpone(
+  ledger: Ledger,
+  span: LeasedSpan,
+  wait: Pick<Span, 'stage' | 'wakeAt' | 'rank'>,
+): void {
+  giveBack(ledger, span, ledger.groups.get(span.grp).rules.ordered ? { wakeAt: wait.wakeAt } : wait);
+}
+
 export async function freeGroupSlots(ledger: Ledger, spans: readonly LeasedSpan[]): Promise<void> {
   const counted = spans.filter((span) => span.counted);
   await ledger.groups.load(counted.map(({ grp }) => grp));

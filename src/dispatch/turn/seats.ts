@@ -60,7 +60,7 @@ export async function reclaimLeases(ledger: Ledger, request: TurnRequest, standi
     for (const span of spans) giveBack(ledger, span);
   }
   for (const [id, { until }] of Object.entries(ledger.state.seats)) {
-    if (until <= ledger.now) giveBackLapsed(ledger, await vacate(ledger, id, request.policy));
+    if (until <= ledger.now) await giveBackLapsed(ledger, await vacate(ledger, id, request.policy));
   }
   noteGroupLimits(ledger);
 }

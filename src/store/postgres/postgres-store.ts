@@ -48,14 +48,15 @@ export class PostgresStore<Context> implements Store<Context> {
   async run<Input, Output>(
     { mode, run }: StoreOperation<Input, Output, Context>,
     input: Input,
-    { now, transaction }: RunOptions,
+    options: RunOptions,
   ): Promise<Committed<Output>> {
+    const { transaction } = options;
     const work = (db: Db) => run(db, input, this.#context);
     if (transaction) {
       // Nothing is committed yet, so this process too must wait for the notification.
       const site = new Site(this.#site.schema, this.#site.ids, 'caller');
       const { output } = await borrow(transaction, (client) =>
-        transact(new PostgresSession(client, site, mode, now, true), work),
+        transact(new PostgresSession(client, site, mode, options), work),
       ).catch((error: unknown) => {
         throw explainFullDisk(error);
       });
@@ -63,7 +64,7 @@ export class PostgresStore<Context> implements Store<Context> {
     }
     for (let attempt = 1; ; attempt++) {
       try {
-        return await this.#onConnection(mode, now, work);
+        return await this.#onConnection(mode, options, work);
       } catch (error) {
         if (sqlState(error) !== DEADLOCK || attempt === 5) throw error;
       }
@@ -85,7 +86,7 @@ export class PostgresStore<Context> implements Store<Context> {
   async #prepare(): Promise<void> {
     const { schema } = this.#site;
     let direct = false;
-    await this.#onConnection('write', undefined, async (db, client) => {
+    await this.#onConnection('write', {}, async (db, client) => {
       const server = must(
         await db.one<{ pid: number; version: number; migrations: string | null }>(sql`
           SELECT pg_backend_pid() AS pid, current_setting('server_version_num')::int AS version,
@@ -110,7 +111,7 @@ export class PostgresStore<Context> implements Store<Context> {
 
   async #onConnection<Output>(
     mode: Mode,
-    now: number | undefined,
+    options: RunOptions,
     work: (db: Db, client: PoolClient) => Promise<Output>,
   ): Promise<Committed<Output>> {
     const client = await this.#pool.connect().catch((error: unknown) => {
@@ -121,7 +122,7 @@ export class PostgresStore<Context> implements Store<Context> {
       lost = true;
     };
     client.on('error', onLost);
-    const session = new PostgresSession(client, this.#site, mode, now, false);
+    const session = new PostgresSession(client, this.#site, mode, options);
     try {
       if (this.#site.exclusive && !this.#settled.has(client)) {
         await client.query(SESSION_SETTINGS);

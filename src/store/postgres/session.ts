@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { ClientBase } from 'pg';
 import { toObjects } from '../row-objects.js';
 import { raw, render, Sql, sql } from '../sql.js';
-import type { Db, Mode } from '../store.js';
+import type { Db, Mode, RunOptions } from '../store.js';
 import { runTogether, type Statement, type Table } from './batch.js';
 import { PostgresBinder } from './binder.js';
 import type { IdBlocks } from './id-blocks.js';
@@ -83,6 +83,7 @@ export class PostgresSession implements Db {
   readonly #site: Site;
   readonly #mode: Mode;
   readonly #borrowed: boolean;
+  readonly #patience: number | undefined;
   #begun = false;
   #appends: Sql[] = [];
   /** Statements that have yet to leave. Those given together leave together. */
@@ -90,11 +91,12 @@ export class PostgresSession implements Db {
   #last: Promise<unknown> = Promise.resolve();
   #failure: { error: unknown } | undefined;
 
-  constructor(client: ClientBase, site: Site, mode: Mode, now: number | undefined, borrowed: boolean) {
+  constructor(client: ClientBase, site: Site, mode: Mode, { now, transaction, patience }: RunOptions) {
     this.#client = client;
     this.#site = site;
     this.#mode = mode;
-    this.#borrowed = borrowed;
+    this.#borrowed = Boolean(transaction);
+    this.#patience = patience;
     this.time =
       now === undefined ? raw(`(date_part('epoch', statement_timestamp()) * 1000)`) : sql`${now}::float8`;
   }
@@ -118,6 +120,12 @@ export class PostgresSession implements Db {
       this.#begin();
       this.#gather(query);
     }
+  }
+
+  writeKeys(inserts: readonly Sql[]): void {
+    if (this.#patience !== undefined) this.write(raw(`SET LOCAL lock_timeout = ${this.#patience}`));
+    for (const statement of inserts) this.write(statement);
+    if (this.#patience !== undefined) this.write(sql`SET LOCAL lock_timeout TO DEFAULT`);
   }
 
   reserveIds(count: number): Promise<number> {

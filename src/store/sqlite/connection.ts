@@ -160,6 +160,10 @@ class SqliteDb implements Db {
     this.#execute(query);
   }
 
+  writeKeys(inserts: readonly Sql[]): void {
+    for (const statement of inserts) this.write(statement);
+  }
+
   async reserveIds(count: number): Promise<number> {
     // A counter of its own would cost every send one more page. Pruning keeps the high mark instead.
     this.#nextId ??= must(

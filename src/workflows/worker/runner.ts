@@ -39,8 +39,8 @@ export class Runner {
 
   constructor(surroundings: Surroundings, onEnd: (id: string, end: RunEnd) => void) {
     const { core } = surroundings;
-    const records = new KeyedCommit<Progress, Recorded | undefined>(core.clock, (all, patience) =>
-      core.run(recordProgress, { all, patience }),
+    const records = new KeyedCommit<Progress, Recorded | undefined>(core.clock, (all, options) =>
+      core.run(recordProgress, all, options),
     );
     this.#surroundings = surroundings;
     this.#onEnd = onEnd;
