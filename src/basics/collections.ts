@@ -35,10 +35,10 @@ export class Fifo<Item> {
   }
 
   /** Adds an item behind all those that `staysAhead` accepts, looking from the back. */
-  push(item: Item, staysAhead: (other: Item, item: Item) => boolean = () => true): void {
+  push(item: Item, staysAhead?: (other: Item, item: Item) => boolean): void {
     const items = this.#items;
     let index = items.length;
-    for (; index > this.#head && !staysAhead(items[index - 1] as Item, item); index--) {
+    for (; staysAhead && index > this.#head && !staysAhead(items[index - 1] as Item, item); index--) {
       items[index] = items[index - 1] as Item;
     }
     items[index] = item;

@@ -57,7 +57,8 @@ export class GroupCommit<Input, Output> {
   async #settle(group: Waiter<Input, Output>[]): Promise<void> {
     try {
       const outputs = await this.#commit(group.map(({ input }) => input));
-      for (const [index, { resolve }] of group.entries()) resolve(outputs[index] as Output);
+      let index = 0;
+      for (const { resolve } of group) resolve(outputs[index++] as Output);
     } catch (error) {
       // One caller's fault must not fail the others, so the group is halved until that caller is alone.
       if (isOwnFault(error) && group.length > 1) {

@@ -2,8 +2,8 @@ import { GatunError } from '../basics/errors.js';
 import { DAY } from '../basics/time.js';
 import { EVERYTHING } from '../store/store.js';
 import type { Core } from './core.js';
+import { OUTCOME_HINT } from './hints.js';
 import { Repeat } from './repeat.js';
-import { OUTCOME_HINT } from './tags.js';
 
 interface Waiter<Outcome> {
   resolve(outcome: Outcome): void;
@@ -15,7 +15,7 @@ export class OutcomeWatch<Outcome> {
   readonly #core: Core;
   readonly #waiters = new Map<string, Set<Waiter<Outcome>>>();
   readonly #look: Repeat;
-  #stopListening: Promise<() => void> | undefined;
+  #listening: Promise<unknown> | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
   #closed = false;
 
@@ -31,45 +31,59 @@ export class OutcomeWatch<Outcome> {
 
   /** For an outcome that this process has just stored, and so need not look up. */
   settle(id: string, outcome: Outcome): void {
-    for (const waiter of this.#waiters.get(id) ?? []) waiter.resolve(outcome);
+    for (const { resolve } of this.#waiters.get(id) ?? []) resolve(outcome);
+    this.#forget(id);
   }
 
-  async wait(id: string, signal?: AbortSignal): Promise<Outcome> {
-    this.#stopListening ??= this.#core.onHint((topic) => {
-      if (this.#waiters.size > 0 && (topic === OUTCOME_HINT || topic === EVERYTHING)) this.#look.now();
-    });
-    await this.#stopListening;
-    signal?.throwIfAborted();
-    if (this.#closed) throw closedBefore(id);
-
-    const waiter = {} as Waiter<Outcome>;
-    const outcome = new Promise<Outcome>((resolve, reject) => Object.assign(waiter, { resolve, reject }));
-    const onAbort = () => waiter.reject(signal?.reason);
-    const waiters = this.#waiters.get(id) ?? new Set();
-    this.#waiters.set(id, waiters.add(waiter));
-    signal?.addEventListener('abort', onAbort);
-    // A script that only awaits another process's work must not end early.
-    this.#keepAlive ??= setInterval(() => {}, DAY);
-    this.#look.now();
-    try {
-      return await outcome;
-    } finally {
-      signal?.removeEventListener('abort', onAbort);
-      waiters.delete(waiter);
-      if (waiters.size === 0) this.#waiters.delete(id);
-      if (this.#waiters.size === 0) {
-        clearInterval(this.#keepAlive);
-        this.#keepAlive = undefined;
-      }
-    }
+  wait(id: string, signal?: AbortSignal): Promise<Outcome> {
+    if (!signal) return new Promise((resolve, reject) => this.#add(id, { resolve, reject }));
+    let onAbort: () => void;
+    return new Promise<Outcome>((resolve, reject) => {
+      signal.throwIfAborted();
+      const waiter = { resolve, reject };
+      onAbort = () => {
+        this.#remove(id, waiter);
+        reject(signal.reason);
+      };
+      this.#add(id, waiter);
+      signal.addEventListener('abort', onAbort);
+    }).finally(() => onAbort && signal.removeEventListener('abort', onAbort));
   }
 
   async close(): Promise<void> {
     // One last look finds what a worker finished while it was stopping.
     await this.#look.stop({ afterOneMore: true });
     this.#closed = true;
-    for (const [id, waiters] of this.#waiters) for (const { reject } of waiters) reject(closedBefore(id));
+    for (const [id, waiters] of this.#waiters) {
+      for (const { reject } of waiters) reject(closedBefore(id));
+      this.#forget(id);
+    }
   }
+
+  #add(id: string, waiter: Waiter<Outcome>): void {
+    if (this.#closed) throw closedBefore(id);
+    this.#waiters.set(id, (this.#waiters.get(id) ?? new Set()).add(waiter));
+    // A script that only awaits another process's work must not end early.
+    this.#keepAlive ??= setInterval(() => {}, DAY);
+    // The first look waits until hints are heard, so that no end can fall between the two.
+    this.#listening ??= this.#core.onHint(this.#hear);
+    void this.#listening.then(this.#look.now);
+  }
+
+  #remove(id: string, waiter: Waiter<Outcome>): void {
+    const waiters = this.#waiters.get(id);
+    if (waiters?.delete(waiter) && waiters.size === 0) this.#forget(id);
+  }
+
+  #forget(id: string): void {
+    if (!this.#waiters.delete(id) || this.#waiters.size > 0) return;
+    clearInterval(this.#keepAlive);
+    this.#keepAlive = undefined;
+  }
+
+  readonly #hear = (topic: string): void => {
+    if (this.#waiters.size > 0 && (topic === OUTCOME_HINT || topic === EVERYTHING)) this.#look.now();
+  };
 }
 
 function closedBefore(id: string): GatunError {

@@ -22,12 +22,6 @@ export function groupOfScope(scope: string): string {
 /** The owner of a message whose sender waits for its outcome. */
 export const CALLER = '/caller/';
 
-/** The hint that wakes those senders. No provider can have this name. */
-export const OUTCOME_HINT = '+outcomes';
-
-/** Goes before a provider's name in the hint that an urgent message has arrived for it. */
-export const URGENT_HINT = '!';
-
 export function tag(kind: TagKind, value: string | number): string {
   return `/${kind}:${value}/`;
 }

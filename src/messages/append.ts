@@ -1,9 +1,8 @@
 import { formatId } from '../basics/ids.js';
+import { arrivalHint } from '../dispatch/hints.js';
 import { encodeEnvelope, insertMessages, type MessageRow } from '../dispatch/ledger/message-rows.js';
 import { RANGE_TYPES } from '../dispatch/ledger/span.js';
 import { operation } from '../dispatch/operation.js';
-import { URGENT_HINT } from '../dispatch/tags.js';
-import { URGENT } from '../rules/lanes.js';
 import { forEach, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { claimKeys } from './idempotency.js';
@@ -62,8 +61,7 @@ async function appendParcels(db: Db, parcels: readonly Parcel[]): Promise<Append
       if (!arrival) {
         arrival = Object.assign({ lastId: id, count: 0 }, parcel);
         arrivals.push(arrival);
-        if (parcel.lane === URGENT) db.hint(URGENT_HINT + parcel.provider);
-        db.hint(parcel.provider);
+        db.hint(arrivalHint(parcel.provider, parcel.lane));
       }
       arrival.lastId = id;
       arrival.count++;

@@ -2,6 +2,7 @@ import { GatunError, messageOf } from '../basics/errors.js';
 import { GroupCommit } from '../basics/group-commit.js';
 import { fromJson } from '../basics/json.js';
 import type { Core } from '../dispatch/core.js';
+import { parseHint } from '../dispatch/hints.js';
 import { Repeat } from '../dispatch/repeat.js';
 import { pollProviders } from '../dispatch/turn/take-turn.js';
 import { safeDetail } from '../dispatch/worker/replies.js';
@@ -91,7 +92,9 @@ export class Exchange {
   async #listen(): Promise<void> {
     if (!this.#listening) this.#poll.now();
     this.#listening ??= this.#core.onHint((topic) =>
-      topic === EVERYTHING ? this.#poll.now() : this.#channels.get(topic)?.receiver.nudge(),
+      topic === EVERYTHING
+        ? this.#poll.now()
+        : this.#channels.get(parseHint(topic).provider)?.receiver.nudge(),
     );
     await this.#listening;
   }

@@ -1,7 +1,7 @@
 import { must } from '../basics/errors.js';
 import { parseId } from '../basics/ids.js';
+import { OUTCOME_HINT } from '../dispatch/hints.js';
 import type { Tx } from '../dispatch/operation.js';
-import { OUTCOME_HINT } from '../dispatch/tags.js';
 import { among, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { admit, lockCaps } from './admission.js';

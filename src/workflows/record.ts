@@ -2,35 +2,12 @@ import { must } from '../basics/errors.js';
 import { MINUTE } from '../basics/time.js';
 import { operation, readTime, type Tx } from '../dispatch/operation.js';
 import { among, FOR_UPDATE, insert, sql, update } from '../store/sql.js';
-import { type Begun, type Effect, storeEffects } from './effects.js';
+import { type Begun, storeEffects } from './effects.js';
 import { concludeRuns, dropWaits } from './ending.js';
+import { type NewStep, type News, type PackedProgress, type Parting, unpackStep } from './progress.js';
 import { addResults, takeResults } from './results.js';
 import { hasAlarm, IS_RUN_HELD, lockRuns, type RunRow, type StepRow, saveRuns } from './rows.js';
 import { setAlarms, wakeRuns } from './wake.js';
-
-/** How a worker lets go of a run. One that rests waits for a result, and one that yields is woken at once. */
-export type Parting =
-  | { state: 'resting' | 'yielding' }
-  | { state: 'completed' | 'failed' | 'parked'; outcome: string; blame?: Blame };
-
-/** The failure of a step that ended its run. */
-export interface Blame {
-  seen: number;
-  /** The keys of the steps that a retry must make again, because they dealt with this failure. */
-  aftermath: string[];
-}
-
-/** What a run has done since it was last recorded. */
-export interface Progress {
-  runId: number;
-  version: number;
-  steps: (StepRow & { effect?: Effect })[];
-  /** Stored steps whose results the code has now been given. */
-  seen: { position: number; seen: number }[];
-  /** Some step has no result yet. */
-  waits: boolean;
-  parting: Parting | undefined;
-}
 
 export interface Recorded {
   /** Steps that have a result now. A run with any does not rest. */
@@ -71,78 +48,81 @@ const STEP_TYPES = {
 export const recordProgress = operation(
   'workflows.record',
   'write',
-  async (tx, all: Progress[]): Promise<(Recorded | undefined)[]> => {
+  async (tx, packed: PackedProgress): Promise<(Recorded | undefined)[]> => {
     const { db } = tx;
-    const [{ versions, heldRuns }, now] = await Promise.all([lockVersions(tx, all), readTime(tx)]);
-    const isCurrent = ({ runId, version }: Progress) => versions.get(runId) === version;
-    const valid = all.filter(isCurrent);
-    // Most records only add a step, and need nothing else of their run.
-    const eventful = valid.filter(({ parting, steps }) => parting || steps.some(({ effect }) => effect));
-    const ids = eventful.map(({ runId }) => runId);
-    const runs = new Map((ids.length > 0 ? await lockRuns(db, ids) : []).map((run) => [run.id, run]));
-    await storeSteps(tx, valid, runs, now);
+    const [{ versions, heldRuns }, now] = await Promise.all([lockVersions(tx, packed.runIds), readTime(tx)]);
+    const news = packed.news.filter(({ runId, version }) => versions.get(runId) === version);
+    const steps = packed.steps
+      .map(unpackStep)
+      .filter(({ runId, version }) => versions.get(runId) === version - 1);
+    const runs = await readRuns(tx, [
+      ...news.filter(({ parting }) => parting),
+      ...steps.filter(({ effect }) => effect),
+    ]);
+    await storeSteps(tx, steps, runs, now);
+    storeSightings(tx, news);
 
-    const listening = valid.filter(
-      ({ waits, parting }) => waits && (!parting || parting.state === 'resting'),
-    );
+    const listening = news.filter(({ waits, parting }) => waits && (!parting || parting.state === 'resting'));
     const results = await takeResults(
       db,
       listening.map(({ runId, version }) => ({ id: runId, version })),
       now,
     );
-    const parted: Parted[] = [];
-    const recorded = all.map((progress): Recorded | undefined => {
-      if (!isCurrent(progress)) return undefined;
-      const { runId, waits, parting } = progress;
+    // A record whose reply was lost comes again, and must not pass for one that found no results.
+    // New steps need no new version for that, since the table refuses them a second time.
+    if (results.size > 0)
+      db.write(sql`UPDATE gatun.runs SET version = version + 1 WHERE id ${among([...results.keys()])}`);
+    const parted = news.flatMap(({ index, runId, parting, waits }): Parted | [] =>
+      parting && !results.has(runId) ? { index, run: must(runs.get(runId)), parting, waits } : [],
+    );
+    await letGo(tx, parted, now);
+
+    const recorded = packed.runIds.map((runId, index): Recorded | undefined => {
+      if (versions.get(runId) !== packed.versions[index]) return undefined;
       const settled = results.get(runId);
       const held = heldRuns.has(runId);
-      // A record whose reply was lost comes again, and must not pass for one that found no results.
-      // New steps need no new version for that, since the table refuses them a second time.
-      if (settled) return { settled, parted: false, held };
-      if (!parting) return held ? { ...GO_ON, held } : GO_ON;
-      parted.push({ run: must(runs.get(runId)), parting, waits });
-      return PARTED;
+      return settled || held ? { settled: settled ?? [], parted: false, held } : GO_ON;
     });
-    const advanced = [...results.keys()];
-    if (advanced.length > 0)
-      db.write(sql`UPDATE gatun.runs SET version = version + 1 WHERE id ${among(advanced)}`);
-    await letGo(tx, parted, now);
+    for (const { index } of parted) recorded[index] = PARTED;
     return recorded;
   },
 );
 
-async function lockVersions({ db }: Tx, all: readonly Progress[]) {
+async function lockVersions({ db }: Tx, runIds: readonly number[]) {
   const found = await db.tuples<[id: number, version: number, held: number]>(sql`
     SELECT id, version, ${IS_RUN_HELD}
-    FROM gatun.runs r WHERE id ${among(all.map(({ runId }) => runId))} ORDER BY id ${FOR_UPDATE}`);
-  const versions = new Map<number, number>();
-  const heldRuns = new Set<number>();
-  for (const [id, version, held] of found) {
-    versions.set(id, version);
-    if (held) heldRuns.add(id);
-  }
-  return { versions, heldRuns };
+    FROM gatun.runs r WHERE id ${among(runIds)} ORDER BY id ${FOR_UPDATE}`);
+  return {
+    versions: new Map(found.map((row) => [row[0], row[1]])),
+    heldRuns: new Set(found.filter((row) => row[2]).map(([id]) => id)),
+  };
 }
 
-async function storeSteps(tx: Tx, all: readonly Progress[], runs: Map<number, RunRow>, now: number) {
-  const rows = all.flatMap(({ runId, version, steps }) =>
-    steps.map((step) => Object.assign({ runId, version: version + 1, messageId: null }, step)),
-  );
-  const begun = rows.flatMap((step): Begun | [] =>
+async function readRuns({ db }: Tx, owned: readonly { runId: number }[]): Promise<Map<number, RunRow>> {
+  if (owned.length === 0) return new Map();
+  const runs = await lockRuns(db, [...new Set(owned.map(({ runId }) => runId))]);
+  return new Map(runs.map((run) => [run.id, run]));
+}
+
+async function storeSteps(tx: Tx, steps: readonly NewStep[], runs: Map<number, RunRow>, now: number) {
+  const begun = steps.flatMap((step): Begun | [] =>
     step.effect ? { run: must(runs.get(step.runId)), step, effect: step.effect } : [],
   );
-  const sightings = all.flatMap(({ runId, version, seen }) =>
+  addResults(tx.db, await storeEffects(tx, begun, now));
+  if (steps.length > 0) tx.db.write(insert('run_steps', steps, STEP_TYPES));
+}
+
+function storeSightings({ db }: Tx, news: readonly News[]): void {
+  const sightings = news.flatMap(({ runId, version, seen }) =>
     seen.map((each) => ({ ...each, runId, version: version + 1, spare: 0 })),
   );
-  const { db } = tx;
-  addResults(db, await storeEffects(tx, begun, now));
-  if (rows.length > 0) db.write(insert('run_steps', rows, STEP_TYPES));
   if (sightings.length === 0) return;
   const changes = { seen: 'int', version: 'int', spare: 'int' } as const;
   db.write(update('run_steps', sightings, { runId: 'int', position: 'int' }, changes));
 }
 
 interface Parted {
+  index: number;
   run: RunRow;
   parting: Parting;
   waits: boolean;

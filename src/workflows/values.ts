@@ -32,7 +32,7 @@ export function encodeValue(value: unknown, field: string, maxBytes: number): st
     throw invalid(field + path, `cannot be stored (${messageOf(error)}); ${advice}`);
   }
   // Neither database can hold half of a surrogate pair.
-  text = text.replace(/\p{Cs}/gu, (half) => JSON.stringify(half).slice(1, -1));
+  if (!text.isWellFormed()) text = text.replace(/\p{Cs}/gu, (half) => JSON.stringify(half).slice(1, -1));
   checkSize(text, field, maxBytes);
   return text;
 }

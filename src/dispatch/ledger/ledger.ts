@@ -5,8 +5,9 @@ import { Meter } from '../../rules/meter.js';
 import { type Limits, NO_LIMITS } from '../../rules/policy.js';
 import { among, FOR_UPDATE, raw, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
+import { OUTCOME_HINT } from '../hints.js';
 import type { Tx } from '../operation.js';
-import { CALLER, OUTCOME_HINT } from '../tags.js';
+import { CALLER } from '../tags.js';
 import { type Glance, glance } from './glance.js';
 import { Groups } from './groups.js';
 import {

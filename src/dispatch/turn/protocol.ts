@@ -41,6 +41,8 @@ export interface TurnReply {
   dueAt: number;
   /** More could have gone if the caller had had room, or if a call had ended. */
   wantsRoom: boolean;
+  /** Lanes with messages left for which the caller had no room. */
+  unserved: PerLane<boolean>;
   urgentWaits: boolean;
   bell: number;
   recalls: number;

@@ -4,8 +4,8 @@ import { DAY, SECOND } from '../../basics/time.js';
 import type { LaneIndex } from '../../rules/lanes.js';
 import { EVERYTHING } from '../../store/store.js';
 import type { Core } from '../core.js';
+import { parseHint } from '../hints.js';
 import { Repeat } from '../repeat.js';
-import { URGENT_HINT } from '../tags.js';
 import { pollProviders } from '../turn/take-turn.js';
 import type { Personalise } from './caller.js';
 import { HostTraffic } from './host-traffic.js';
@@ -61,9 +61,10 @@ export class Dispatcher {
     const core = this.#core;
     await Promise.all(this.#providers.map((provider) => this.#open(provider)));
     const stopListening = await core.onHint((topic) => {
+      const { provider, arrivedIn } = parseHint(topic);
       if (topic === EVERYTHING) this.#poll.now();
-      else if (topic.startsWith(URGENT_HINT)) this.#loops.get(topic.slice(URGENT_HINT.length))?.makeWay();
-      else void this.#loops.get(topic)?.nudge();
+      else if (arrivedIn === undefined) void this.#loops.get(provider)?.nudge();
+      else this.#loops.get(provider)?.noteArrival(arrivedIn);
     });
     if (this.#stopping) return stopListening();
     // A worker keeps its process alive, even with nothing to do.

@@ -27,6 +27,8 @@ export interface LoopOptions {
 const HEARTBEAT = SEAT_TERM * 0.3;
 /** How long outcomes wait to be recorded together: as a rule, when a turn is coming anyway, and when work waits. */
 const RECORD_DELAY = { usual: 10, toShareTurn: 25, blocking: 4 };
+/** How long messages stay in the inbox when there is no room for them anyway. */
+const ADMIT_DELAY = 100;
 const MAX_LEASED_BYTES = 16 * 2 ** 20;
 
 /** Takes one provider's turns, one at a time, whenever there is something to report or to start. */
@@ -40,10 +42,11 @@ export class ProviderLoop {
   readonly #pace: Pace;
   #seat = randomUUID();
   #turns = 0;
-  #last: Pick<TurnReply, 'wakeAt' | 'dueAt' | 'wantsRoom' | 'urgentWaits' | 'recalls'> = {
+  #last: Pick<TurnReply, 'wakeAt' | 'dueAt' | 'wantsRoom' | 'unserved' | 'urgentWaits' | 'recalls'> = {
     wakeAt: 0,
     dueAt: 0,
     wantsRoom: false,
+    unserved: perLane(() => false),
     urgentWaits: false,
     recalls: 0,
   };
@@ -51,6 +54,8 @@ export class ProviderLoop {
   #reportWaitingSince: number | undefined;
   #turn: Promise<void> | undefined;
   #nudged = false;
+  /** Lanes in which messages have arrived since the last turn set off. */
+  #arrivals: LaneIndex[] = [];
   #timer: { at: number; cancel: Cancel } | undefined;
   #cancelHeartbeat: Cancel | undefined;
   #phase: 'running' | 'draining' | 'leaving' = 'running';
@@ -92,10 +97,12 @@ export class ProviderLoop {
     return this.#turn;
   }
 
-  /** An urgent message has arrived. It takes the slot granted ahead to another lane, unless that was a share. */
-  makeWay(): void {
-    if (this.#pace.makesWay && !this.#last.urgentWaits)
+  noteArrival(lane: LaneIndex): void {
+    // An urgent message takes the slot granted ahead to another lane, unless that was a share.
+    if (lane === URGENT && this.#pace.makesWay && !this.#last.urgentWaits)
       this.#starter.makeWay(this.#time.now() + this.#pace.notice);
+    if (!this.#arrivals.includes(lane)) this.#arrivals.push(lane);
+    this.#schedule();
   }
 
   /** Gives back what has not started, because a hold may now cover it. */
@@ -157,10 +164,12 @@ export class ProviderLoop {
   #nextTurnAt(now: number): number {
     const reporter = this.#reporter;
     if (this.#nudged || reporter.pressing) return now;
+    if (this.#arrivals.some((lane) => !this.#last.unserved[lane])) return now;
     const held = this.#held;
     const wakeAt = Math.min(
       this.#phase === 'running' ? this.#last.wakeAt : NEVER,
       held > 0 ? this.#turnEndedAt + HEARTBEAT : NEVER,
+      this.#arrivals.length > 0 ? this.#turnEndedAt + ADMIT_DELAY : NEVER,
     );
     if (reporter.isEmpty) return wakeAt;
 
@@ -205,6 +214,7 @@ export class ProviderLoop {
     starter.ended = 0;
     starter.turnBegins();
     this.#nudged = false;
+    this.#arrivals = [];
     this.#reportWaitingSince = undefined;
     return {
       provider: provider.name,
@@ -252,9 +262,9 @@ export class ProviderLoop {
     this.bell = reply.bell;
     this.#turnEndedAt = now;
     // A turn that granted nothing lets time pass before the next, or it could spin until a slot comes.
-    const { dueAt, wantsRoom, urgentWaits, recalls } = reply;
+    const { dueAt, wantsRoom, unserved, urgentWaits, recalls } = reply;
     const wakeAt = reply.grant || reply.evicted ? reply.wakeAt : Math.max(reply.wakeAt, now + 0.5);
-    this.#last = { wakeAt, dueAt, wantsRoom, urgentWaits, recalls };
+    this.#last = { wakeAt, dueAt, wantsRoom, unserved, urgentWaits, recalls };
   }
 
   /** Forgets every lease. The old seat's messages are, or will be, back in their queues. */

@@ -17,8 +17,8 @@ import { publicId } from '../rows.js';
 import type { RunOptions, WorkflowContext, Workflows } from '../types.js';
 import { decodeValue, fingerprintOf } from '../values.js';
 import type { Execution } from './execution.js';
-import type { Request } from './journal.js';
 import type { ValueName } from './recorded-values.js';
+import type { Request } from './step.js';
 
 /** What a context checks requests against. */
 export interface Surroundings {
@@ -49,11 +49,9 @@ export function createContext(
 
   function ask(request: Request) {
     assertOutsideStep();
-    const asked = journal.ask(request);
-    // The code may come to await a failed step only later, which must not end the process.
-    asked.result.catch(ignore);
+    const step = journal.ask(request);
     execution.notify();
-    return asked;
+    return step;
   }
 
   /** Checking a request may throw, or take a moment during which the run must not be taken to be waiting. */
@@ -201,15 +199,16 @@ export function createContext(
 
     callback(options = {}) {
       const { name, timeout } = validate(callbackSchema, options);
-      const { target, result } = ask({
+      const target = `cbk_${randomBytes(24).toString('base64url')}`;
+      const { row, result } = ask({
         kind: 'callback',
         name,
         identity: name,
-        target: `cbk_${randomBytes(24).toString('base64url')}`,
+        target,
         effect: { type: 'timer', after: timeout },
         decode: decodeValue,
       });
-      return { id: String(target), result: () => result as Promise<never> };
+      return { id: row?.target ?? target, result: () => result as Promise<never> };
     },
   };
 }

@@ -5,12 +5,14 @@ import { SECOND } from '../../basics/time.js';
 import type { Core } from '../../dispatch/core.js';
 import type { Claimed } from '../claim.js';
 import { encodeFailure, encodeOwnFailure } from '../failures.js';
-import { hasAdvanced, type Parting, type Progress, type Recorded } from '../record.js';
+import type { Parting, Progress } from '../progress.js';
+import { hasAdvanced, type Recorded } from '../record.js';
 import type { RunTerms } from '../rows.js';
 import type { StepContext } from '../types.js';
 import { encodeValue } from '../values.js';
-import { Journal, type Step } from './journal.js';
+import { Journal, type Unsaved } from './journal.js';
 import type { SharedPause } from './shared-pause.js';
+import type { Step } from './step.js';
 import { LazyStepContext } from './step-context.js';
 
 /** What executions need of their worker. */
@@ -73,7 +75,7 @@ export class Execution {
     this.version = version;
     this.#phase = 'awake';
     this.#held = false;
-    const parked = await this.#replay();
+    const parked = this.journal.isReplaying ? await this.#replay() : undefined;
     const parting = parked ? await this.#park(parked) : await this.#goOn();
     if (!parting || 'outcome' in parting) this.discard();
     else if (this.#phase === 'awake') {
@@ -115,7 +117,7 @@ export class Execution {
     while (journal.isReplaying && !this.#isOver) {
       await this.#untilQuiet();
       if (journal.replayNext() || !journal.isReplaying) continue;
-      const hasGoneOn = this.#ending || journal.effects.size + journal.works.size > 0;
+      const hasGoneOn = this.#ending || journal.effects.size + journal.works.length > 0;
       if (hasGoneOn || !(await this.#change(systemClock, REPLAY_PATIENCE))) return this.#explainDivergence();
     }
     return undefined;
@@ -137,7 +139,15 @@ export class Execution {
 
   async #park(reason: string): Promise<Parting | undefined> {
     const parting: Parting = { state: 'parked', outcome: encodeOwnFailure(reason) };
-    return (await this.#commit([], [], false, parting)) && parting;
+    const progress = {
+      runId: this.run.id,
+      version: this.version,
+      steps: [],
+      seen: [],
+      waits: false,
+      parting,
+    };
+    return (await this.#commit(progress, [])) ? parting : undefined;
   }
 
   async #goOn(): Promise<Parting | undefined> {
@@ -154,10 +164,10 @@ export class Execution {
       const parting = this.#parting(mayGoOn);
       if (!parting && !journal.hasUnsaved) {
         // Work starts only here, when everything that it could depend on is on disk.
-        if (mayGoOn && journal.works.size > 0) {
+        if (mayGoOn && journal.works.length > 0) {
           // It may call anything of the host's, whose rejections the end of a pause must not hide.
           if (hasPaused) await this.#host.pause.over;
-          else for (const step of [...journal.works]) void this.#work(step);
+          else for (const step of journal.works.splice(0)) void this.#work(step);
           stirred = !hasPaused;
           continue;
         }
@@ -173,25 +183,25 @@ export class Execution {
   #parting(mayGoOn: boolean): Parting | undefined {
     const { effects, works, waits } = this.journal;
     if (effects.size > this.#effectsPerCommit) return undefined;
-    if (this.#ending && (works.size === 0 || this.#ending.state === 'failed')) return this.#ending;
+    if (this.#ending && (works.length === 0 || this.#ending.state === 'failed')) return this.#ending;
     // With no step to wait for, the code awaits something else, which only this process can see end.
-    if (this.#working > 0 || (works.size === 0 && !waits)) return undefined;
+    if (this.#working > 0 || (works.length === 0 && !waits)) return undefined;
     if (!mayGoOn) return { state: 'yielding' };
-    return works.size > 0 ? undefined : { state: 'resting' };
+    return works.length > 0 ? undefined : { state: 'resting' };
   }
 
   async #work(step: Step): Promise<void> {
     const { clock, maxPayloadBytes } = this.#host.core;
-    const { work, name } = must(step.asked);
+    const { work, name } = must(step.request);
     const startedAt = clock.now();
-    this.journal.works.delete(step);
     this.#working++;
     try {
       const result = await this.#enter(must(work), step);
       const value = encodeValue(result, `step ${JSON.stringify(name)}: result`, maxPayloadBytes);
-      this.journal.finish(step, 'completed', value, startedAt, clock.now());
+      this.journal.finish(step, { state: 'completed', value, startedAt, finishedAt: clock.now() });
     } catch (error) {
-      this.journal.finish(step, 'failed', encodeFailure(error), startedAt, clock.now());
+      const value = encodeFailure(error);
+      this.journal.finish(step, { state: 'failed', value, startedAt, finishedAt: clock.now() });
     }
     this.#working--;
     this.notify();
@@ -212,59 +222,55 @@ export class Execution {
     return this.#controller.signal;
   }
 
-  /** Returns whether the run has been let go of. */
-  async #save(parting: Parting | undefined): Promise<boolean> {
+  #save(parting: Parting | undefined): Promise<boolean> {
     const { journal } = this;
-    const now = this.#host.core.clock.now();
     const effects: Step[] = [];
     for (const step of journal.effects) if (effects.push(step) === this.#effectsPerCommit) break;
-    const { steps, seen, undo } = journal.takeUnsaved(effects, now);
-    try {
-      const recorded = await this.#commit(steps, seen, journal.waits, parting);
-      if (!recorded) return false;
-      journal.begun(effects);
-      if (recorded.settled.length > 0) journal.absorb(recorded.settled);
-      if (journal.effects.size === 0) this.#effectsPerCommit = EFFECTS_PER_COMMIT;
-      return recorded.parted;
-    } catch (error) {
-      if (!isOwnFault(error) || effects.length === 0) throw error;
-      // The store refused an effect, such as a publication on no topic. Alone, it fails its own step.
-      undo();
-      if (effects.length > 1) this.#effectsPerCommit = effects.length >> 1;
-      else journal.finish(must(effects[0]), 'failed', encodeOwnFailure(error), now, now);
-      return false;
-    }
+    const { steps, seen } = journal.takeUnsaved(effects, this.#host.core.clock.now());
+    const { run, version } = this;
+    return this.#commit({ runId: run.id, version, steps, seen, waits: journal.waits, parting }, effects);
   }
 
-  /** Outlasts an outage of the store, so that finished work is not repeated for want of a record. */
-  async #commit(
-    steps: Progress['steps'],
-    seen: Progress['seen'],
-    waits: boolean,
-    parting: Parting | undefined,
-  ) {
-    const { core, record } = this.#host;
+  /**
+   * Returns whether the run has been let go of. It outlasts an outage of the store, so that finished work is not
+   * repeated for want of a record.
+   */
+  async #commit(progress: Progress, effects: readonly Step[]): Promise<boolean> {
     while (!this.#isOver) {
       try {
-        const recorded = await record({
-          runId: this.run.id,
-          version: this.version,
-          steps,
-          seen,
-          waits,
-          parting,
-        });
+        const recorded = await this.#host.record(progress);
         if (!recorded) break;
-        if (hasAdvanced(recorded)) this.version++;
-        this.#held = recorded.held;
-        return recorded;
+        this.#noteRecorded(recorded, effects);
+        return recorded.parted;
       } catch (error) {
+        if (isOwnFault(error) && effects.length > 0) {
+          this.#noteRefused(progress, effects, error);
+          return false;
+        }
         if (!(error instanceof GatunError && error.code.startsWith('storage_'))) throw error;
-        await sleep(core.clock, SECOND / 2);
+        await sleep(this.#host.core.clock, SECOND / 2);
       }
     }
     this.discard();
-    return undefined;
+    return false;
+  }
+
+  #noteRecorded(recorded: Recorded, effects: readonly Step[]): void {
+    const { journal } = this;
+    if (hasAdvanced(recorded)) this.version++;
+    this.#held = recorded.held;
+    journal.begun(effects);
+    journal.absorb(recorded.settled);
+    if (journal.effects.size === 0) this.#effectsPerCommit = EFFECTS_PER_COMMIT;
+  }
+
+  /** The store refused an effect, such as a publication on no topic. Alone, it fails its own step. */
+  #noteRefused(unsaved: Unsaved, effects: readonly Step[], error: unknown): void {
+    const now = this.#host.core.clock.now();
+    const value = encodeOwnFailure(error);
+    this.journal.putBack(unsaved);
+    if (effects.length > 1) this.#effectsPerCommit = effects.length >> 1;
+    else this.journal.finish(must(effects[0]), { state: 'failed', value, startedAt: now, finishedAt: now });
   }
 
   /** Lets the code run until it waits. Results go in one at a time, so a race has the same winner on replay. */

@@ -1,4 +1,4 @@
-import type { Blame } from '../record.js';
+import type { Blame } from '../progress.js';
 import type { StepRow } from '../rows.js';
 
 /**

@@ -6,8 +6,9 @@ import { DAY } from '../../basics/time.js';
 import { KeyedCommit } from '../../messages/keyed-commit.js';
 import { payloadBytes } from '../../topics/publish.js';
 import { type Claimed, claimRuns, type Wake } from '../claim.js';
+import { type Parting, type Progress, packProgress } from '../progress.js';
 import type { RunEnd } from '../read.js';
-import { type Progress, type Recorded, recordProgress } from '../record.js';
+import { type Recorded, recordProgress } from '../record.js';
 import { adoptWorkflow } from '../register.js';
 import { publicId } from '../rows.js';
 import type { WorkflowOptions } from '../types.js';
@@ -40,7 +41,7 @@ export class Runner {
   constructor(surroundings: Surroundings, onEnd: (id: string, end: RunEnd) => void) {
     const { core } = surroundings;
     const records = new KeyedCommit<Progress, Recorded | undefined>(core.clock, (all, options) =>
-      core.run(recordProgress, all, options),
+      core.run(recordProgress, packProgress(all), options),
     );
     this.#surroundings = surroundings;
     this.#onEnd = onEnd;
@@ -74,36 +75,45 @@ export class Runner {
   }
 
   readonly #deliver = async (delivery: Delivery): Promise<Reply> => {
-    const { core } = this.#surroundings;
-    const [runId, dueAt] = delivery.payload as WakePayload;
-    const wakeId = must(parseId('msg', delivery.id)).id;
-    const rested = this.#resting.peek(runId);
-    const known = rested?.version;
+    const wake = this.#toWake(delivery);
+    const rested = this.#resting.peek(wake.runId);
     let execution: Execution | undefined;
     try {
-      const claimed = await this.#claims.add({ runId, wakeId, dueAt, known }, 1 / RUNS_PER_WORKER);
+      const claimed = await this.#claims.add(wake, 1 / RUNS_PER_WORKER);
       if (!claimed) return DONE;
       // Code that starts afresh does so as a pause ends, like code that gets a result.
       if (claimed.input !== undefined) await this.#host.pause.next();
       // Another wake may have advanced it during the claim, and it must not be given those steps again.
-      execution = this.#resume(claimed, rested?.version === known ? rested : undefined);
+      execution = this.#resume(claimed, rested?.version === wake.known ? rested : undefined);
       if (!execution) return AGAIN;
       delivery.onTimeout(() => execution?.discard());
       const parting = await execution.advance(claimed);
       if (!parting) return AGAIN;
-      if (!('outcome' in parting)) this.#resting.add(execution);
-      else if (parting.state !== 'parked') this.#onEnd(publicId(claimed.run), parting);
-      else if (!claimed.wasParked) {
-        const fields = { run: publicId(claimed.run), workflow: claimed.run.workflow };
-        core.logger.warn(fields, 'A run is parked, because its code no longer does what it recorded.');
-      }
+      this.#part(execution, parting, claimed);
       return DONE;
     } catch (error) {
       execution?.discard();
-      core.warn('Advancing a run', error);
+      this.#host.core.warn('Advancing a run', error);
       return { ...AGAIN, retryAfter: undefined };
     }
   };
+
+  #toWake({ id, payload }: Delivery): Wake {
+    const [runId, dueAt] = payload as WakePayload;
+    return { runId, wakeId: must(parseId('msg', id)).id, dueAt, known: this.#resting.peek(runId)?.version };
+  }
+
+  #part(execution: Execution, parting: Parting, { run, wasParked }: Claimed): void {
+    if (!('outcome' in parting)) this.#resting.add(execution);
+    else if (parting.state !== 'parked') this.#onEnd(publicId(run), parting);
+    else if (!wasParked) {
+      const fields = { run: publicId(run), workflow: run.workflow };
+      this.#surroundings.core.logger.warn(
+        fields,
+        'A run is parked, because its code no longer does what it recorded.',
+      );
+    }
+  }
 
   /** Returns nothing if the execution that the claim was made for turns out to be of no use. */
   #resume({ run, input, steps, current }: Claimed, rested: Execution | undefined): Execution | undefined {

@@ -1,0 +1,16 @@
+import type { LaneIndex } from '../rules/lanes.js';
+
+// A provider's name is the hint that it needs a turn. No provider can have the name of any other hint.
+
+/** Wakes those who wait for the outcome of a message or a run. */
+export const OUTCOME_HINT = '+outcomes';
+
+/** Says that a provider's only news is a message in this lane. */
+export function arrivalHint(provider: string, lane: LaneIndex): string {
+  return `${lane}!${provider}`;
+}
+
+export function parseHint(topic: string): { provider: string; arrivedIn?: LaneIndex } {
+  if (topic[1] !== '!') return { provider: topic };
+  return { provider: topic.slice(2), arrivedIn: Number(topic[0]) as LaneIndex };
+}
