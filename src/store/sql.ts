@@ -19,10 +19,17 @@ export function raw(text: string): Sql {
   return new Sql([text], []);
 }
 
+function joined(parts: readonly unknown[], separator: string): Sql {
+  const strings = [''];
+  while (strings.length < parts.length) strings.push(separator);
+  strings.push('');
+  return new Sql(strings, parts);
+}
+
 /** Joins the conditions that apply. */
 export function allOf(...conditions: (Sql | false | undefined)[]): Sql {
   const parts = conditions.filter((condition) => condition instanceof Sql);
-  return parts.length ? new Sql(['', ...parts.slice(1).map(() => ' AND '), ''], parts) : raw('TRUE');
+  return parts.length ? joined(parts, ' AND ') : raw('TRUE');
 }
 
 /** `column = value`, or no condition when there is no value. */
@@ -71,11 +78,18 @@ export function insert<Item extends object, Key extends keyof Item & string>(
   columns: Readonly<Record<Key, ColumnType>>,
   shared: Readonly<Record<string, unknown>> = {},
 ): Sql {
-  const keys = Object.keys(columns);
-  const values = [...keys.map((key) => new Field(key)), ...Object.values(shared)];
-  const list = new Sql(['', ...values.slice(1).map(() => ', '), ''], values);
-  const names = [...keys, ...Object.keys(shared)].map(snakeCase).join(', ');
-  return sql`${raw(`INSERT INTO gatun.${table} AS old (${names})`)} ${new Inserted(items, columns, list)}`;
+  const names: string[] = [];
+  const values: unknown[] = [];
+  for (const key in columns) {
+    names.push(snakeCase(key));
+    values.push(new Field(key));
+  }
+  for (const key in shared) {
+    names.push(snakeCase(key));
+    values.push(shared[key]);
+  }
+  const rows = new Inserted(items, columns, joined(values, ', '));
+  return sql`${raw(`INSERT INTO gatun.${table} AS old (${names.join(', ')})`)} ${rows}`;
 }
 
 /** Sets `columns` in the row that each item's `keys` name. `AND …` or `RETURNING` may follow. */

@@ -1,4 +1,5 @@
 import type { Attributes } from '../../adapters/adapter.js';
+import { groupBy } from '../../basics/collections.js';
 import type { Policy } from '../../rules/policy.js';
 import type { RetryPolicy } from '../../rules/schemas.js';
 import { forEach, sql } from '../../store/sql.js';
@@ -80,13 +81,31 @@ export interface Placed {
 const PLACED_TYPES = { firstId: 'int', lastId: 'int', shift: 'int' } as const;
 
 export async function readContents(tx: Tx, spans: readonly Readable[], preview?: Preview): Promise<Contents> {
+  const [only] = spans;
+  const readerOf = (span: Readable) => tx.extensions.find(({ contents }) => contents?.owns(span))?.contents;
+  if (spans.length === 1 && only?.count === 1 && only.lastId === preview?.id && !readerOf(only)) {
+    return {
+      ...blankContents(0),
+      addresses: [preview.address],
+      payloads: [preview.payload],
+      extras: [preview.extra],
+    };
+  }
+
   let total = 0;
-  let unread = spans.map((span): Placed => {
+  const placed = spans.map((span): Placed => {
     total += span.count;
     return { span, firstId: firstId(span), lastId: span.lastId, shift: total - 1 - span.lastId };
   });
-  const column = () => new Array<string | null>(total).fill(null);
-  const contents: Contents = {
+  const contents = blankContents(total);
+  for (const [reader, owned] of groupBy(placed, ({ span }) => readerOf(span)))
+    await (reader ? reader.read(tx, owned, contents) : readMessages(tx, owned, contents));
+  return contents;
+}
+
+function blankContents(length: number): Contents {
+  const column = () => new Array<string | null>(length).fill(null);
+  return {
     addresses: column(),
     payloads: column(),
     extras: column(),
@@ -94,34 +113,12 @@ export async function readContents(tx: Tx, spans: readonly Readable[], preview?:
     publications: {},
     skips: {},
   };
-
-  for (const { contents: reader } of tx.extensions) {
-    const owned = unread.filter(({ span }) => reader?.owns(span));
-    if (!reader || owned.length === 0) continue;
-    await reader.read(tx, owned, contents);
-    unread = unread.filter(({ span }) => !reader.owns(span));
-  }
-  for (const [position, address, payload, extra] of await readMessages(tx, unread, preview)) {
-    contents.addresses[position] = address;
-    contents.payloads[position] = payload;
-    contents.extras[position] = extra;
-  }
-  return contents;
 }
 
 type Content = [position: number, address: string | null, payload: string | null, extra: string | null];
 
-async function readMessages(
-  { db }: Tx,
-  spans: readonly Placed[],
-  preview: Preview | undefined,
-): Promise<Content[]> {
-  const [first] = spans;
-  if (!first) return [];
-  if (spans.length === 1 && first.span.count === 1 && first.lastId === preview?.id) {
-    return [[preview.id + first.shift, preview.address, preview.payload, preview.extra]];
-  }
-  return db.tuples<Content>(
+async function readMessages({ db }: Tx, spans: readonly Placed[], into: Contents): Promise<void> {
+  const found = await db.tuples<Content>(
     forEach(
       spans,
       PLACED_TYPES,
@@ -129,4 +126,9 @@ async function readMessages(
       SELECT id + ${shift}, address, payload, extra FROM gatun.messages WHERE id BETWEEN ${firstId} AND ${lastId}`,
     ),
   );
+  for (const [position, address, payload, extra] of found) {
+    into.addresses[position] = address;
+    into.payloads[position] = payload;
+    into.extras[position] = extra;
+  }
 }

@@ -1,4 +1,4 @@
-import { allOf, among, type Sql, sql } from '../../store/sql.js';
+import { among, type Sql, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Span } from '../ledger/span.js';
@@ -22,7 +22,8 @@ export function saveLease(
 }
 
 function leasesOf(seat: string, turns: readonly number[] | undefined): Sql {
-  return sql`FROM gatun.leases WHERE ${allOf(sql`seat = ${seat}`, turns && sql`turn ${among(turns)}`)}`;
+  const all = sql`FROM gatun.leases WHERE seat = ${seat}`;
+  return turns ? sql`${all} AND turn ${among(turns)}` : all;
 }
 
 export async function readLeases(db: Db, seat: string, turns?: readonly number[]): Promise<Lease[]> {

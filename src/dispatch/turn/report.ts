@@ -4,6 +4,7 @@ import { parseExtra, readContents } from '../ledger/contents.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { countCall } from '../ledger/provider-state.js';
 import { firstId, slice } from '../ledger/span.js';
+import type { Case } from './fallback.js';
 import { Judge } from './judge.js';
 import { deleteLeases, freeGroupSlots, giveBack, type Lease, saveLease } from './leases.js';
 import type { LeasedSpan, Report, TurnRequest, Unused } from './protocol.js';
@@ -74,45 +75,17 @@ export async function recordReport(
   deleteLeases(ledger, seat, report.leases);
   const index = new LeaseIndex(leases);
 
-  const skipped = report.unused.filter(({ ending }) => ending);
   const troubledIds = report.ids.filter((_, call) => typeof report.replies[call] !== 'string');
-  const troubled = [...troubledIds, ...skipped.map(({ id }) => id)].map((id) => index.single(id));
-  const judge = await Judge.convene(
-    ledger,
-    policy,
-    leases.flatMap(({ spans }) => spans),
-    troubled,
-  );
-  const { addresses, payloads, extras } = await readContents(ledger.tx, troubled);
-  let next = 0;
-  const nextCase = () => {
-    const [span, to, payload, extra] = [
-      must(troubled[next]),
-      addresses[next],
-      payloads[next],
-      extras[next++],
-    ];
-    return { span, to: to ?? null, payload: payload ?? null, extra: parseExtra(extra) };
-  };
-
-  for (const [call, id] of report.ids.entries()) {
-    const startedAt = report.startedAt[call] as number;
-    const duration = Math.round(report.durations[call] as number);
-    const reply = must(report.replies[call]);
-    const span = index.spanOf(id);
-    const record =
-      typeof reply === 'string' ? reply : reply.verdict === 'sent' ? (reply.result ?? '') : undefined;
-    index.mark(
-      id,
-      record === undefined ? JUDGED : `[${Math.round(ledger.now - startedAt)},${duration}${record}]`,
-    );
-    if (typeof reply === 'string') judge.success(span, startedAt);
-    else judge.reply(nextCase(), reply, startedAt, duration);
-    countCall(ledger.state, span.lane, ledger.now);
-  }
-  for (const { id, ending } of skipped) {
+  const skippedIds = report.unused.flatMap(({ id, ending }) => (ending ? id : []));
+  const troubled = troubledIds.concat(skippedIds).map((id) => index.single(id));
+  const leased = leases.flatMap(({ spans }) => spans);
+  const judge = await Judge.convene(ledger, policy, leased, troubled);
+  const cases = await readCases(ledger, troubled);
+  judgeCalls(ledger, report, index, judge, cases);
+  for (const { id, ending } of report.unused) {
+    if (!ending) continue;
     index.mark(id, JUDGED);
-    judge.skipped(nextCase(), must(ending));
+    judge.skipped(must(cases.get(id)), ending);
   }
   await takeBackUnused(ledger, report.unused, index);
 
@@ -124,6 +97,43 @@ export async function recordReport(
   await freeGroupSlots(ledger, ended);
   refill(ledger.state.budget, report.ids.length - troubledIds.length, ledger.now);
   await judge.conclude();
+}
+
+/** By id, for spans of one message each. */
+async function readCases({ tx }: Ledger, singles: readonly LeasedSpan[]): Promise<Map<number, Case>> {
+  if (singles.length === 0) return new Map();
+  const { addresses, payloads, extras } = await readContents(tx, singles);
+  return new Map(
+    singles.map((span, at) => [
+      span.lastId,
+      { span, to: addresses[at] ?? null, payload: payloads[at] ?? null, extra: parseExtra(extras[at]) },
+    ]),
+  );
+}
+
+function judgeCalls(
+  ledger: Ledger,
+  report: Report,
+  index: LeaseIndex,
+  judge: Judge,
+  cases: Map<number, Case>,
+) {
+  for (let call = 0; call < report.ids.length; call++) {
+    const id = report.ids[call] as number;
+    const startedAt = report.startedAt[call] as number;
+    const duration = Math.round(report.durations[call] as number);
+    const reply = must(report.replies[call]);
+    const span = index.spanOf(id);
+    const record =
+      typeof reply === 'string' ? reply : reply.verdict === 'sent' ? (reply.result ?? '') : undefined;
+    index.mark(
+      id,
+      record === undefined ? JUDGED : `[${Math.round(ledger.now - startedAt)},${duration}${record}]`,
+    );
+    if (typeof reply === 'string') judge.success(span, startedAt);
+    else judge.reply(must(cases.get(id)), reply, startedAt, duration);
+    countCall(ledger.state, span.lane, ledger.now);
+  }
 }
 
 /** Handles each run of messages with the same fate as one span. Returns those that are still leased. */
