@@ -1,7 +1,7 @@
 import { context, propagation, trace } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { W3CTraceContextPropagator } from '@opentelemetry/core';
-import { Gone, handler, Rejected } from 'gatun';
+import { Gone, handler, Rejected, topic, workflow } from 'gatun';
 import { drain } from 'gatun/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { onEachStore, sqlite } from '../support/stores.js';
@@ -138,6 +138,38 @@ test('bad input gets a problem that names the field, and stores nothing', async 
   const keyed = (payload) => api('POST /v1/messages', { ...good, payload, idempotencyKey: 'k' });
   expect(await keyed(1)).toEqual(await keyed(1));
   expect((await keyed(2)).body).toMatchObject({ status: 409, code: 'conflict' });
+});
+
+test('an Idempotency-Key header makes a repeat harmless, and gives way to a key in the body', async () => {
+  const gatun = await sqlite.open({
+    providers: { work },
+    topics: { news: topic() },
+    workflows: { job: workflow(async () => {}) },
+  });
+  const { api } = await serve(gatun);
+  await gatun.startWorker();
+  const post = (path, body, key) => api(`POST /v1/${path}`, body, { headers: { 'idempotency-key': key } });
+  const message = { provider: 'work', payload: 1 };
+  for (const [path, body] of [
+    ['messages', message],
+    ['messages/batch', { messages: [message, message] }],
+    ['topics/news/publish', { payload: 1 }],
+    ['runs', { workflow: 'job' }],
+  ]) {
+    const first = await post(path, body, path);
+    expect(first.status).toBe(202);
+    expect(await post(path, body, path)).toEqual(first);
+    expect(await post(path, body, `another ${path}`)).not.toEqual(first);
+  }
+  await post('messages/call', message, 'call');
+  expect((await post('messages/call', { ...message, payload: 2 }, 'call')).status).toBe(409);
+  expect((await api('GET /v1/messages?provider=work')).body.items).toHaveLength(2 + 4 + 1);
+
+  for (const own of [{ idempotencyKey: 'own' }, { dedupe: { key: 'own', for: '1h' } }]) {
+    const first = await post('messages', { ...message, ...own }, 'first try');
+    expect(await post('messages', { ...message, ...own }, 'second try')).toEqual(first);
+    expect(first.status).toBe(202);
+  }
 });
 
 test("a request's trace context reaches the call", async () => {

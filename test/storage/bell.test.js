@@ -1,4 +1,4 @@
-import { statSync } from 'node:fs';
+import { statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { Bell, watchBell } from '../../dist/store/sqlite/bell.js';
@@ -10,6 +10,7 @@ import { temporaryFolder } from '../support/stores.js';
 /** Listens as `own` to a bell that has rung before. */
 function listen() {
   const path = join(temporaryFolder(), 'gatun.db');
+  writeFileSync(path, '');
   function ring(sender, ...topics) {
     const bell = new Bell(path, sender);
     bell.ring(topics);
@@ -40,6 +41,16 @@ test("a process hears others' rings on either side of its own, and not its own",
   await expect.poll(() => heard).toEqual(['é']);
   ring('second', 'sms', 'push');
   await expect.poll(() => heard).toEqual(['é', 'sms', 'push']);
+});
+
+test('a ring through a link to the database is heard', async () => {
+  const { path, heard } = listen();
+  const link = join(temporaryFolder(), 'link.db');
+  symlinkSync(path, link);
+  const bell = new Bell(link, 'other');
+  bell.ring(['sms']);
+  bell.close();
+  await expect.poll(() => heard).toEqual(['sms']);
 });
 
 test('the file stays small, and a process that it was emptied under looks at everything', async () => {

@@ -13,6 +13,7 @@ import type {
   WaitingFor,
 } from '../../messages/types.js';
 import { FAILURE_CAUSES } from '../../messages/types.js';
+import { withHeaderKey } from '../idempotency-header.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
 
@@ -127,7 +128,7 @@ export const messageRoutes = [
     checkedByEngine: true,
     accepts: true,
     reply: s.idReply,
-    handle: ({ gatun, body: { provider, ...message } }) => gatun.send(provider, message),
+    handle: ({ gatun, c, body: { provider, ...message } }) => gatun.send(provider, withHeaderKey(c, message)),
   }),
   route({
     id: 'sendBatch',
@@ -145,7 +146,8 @@ export const messageRoutes = [
     }),
     accepts: true,
     reply: z.object({ ids: z.array(s.text) }),
-    handle: ({ gatun, body }) => gatun.sendBatch(body.messages),
+    handle: ({ gatun, c, body }) =>
+      gatun.sendBatch(body.messages.map((message, index) => withHeaderKey(c, message, ` #${index}`))),
   }),
   route({
     id: 'call',
@@ -158,7 +160,11 @@ export const messageRoutes = [
     checkedByEngine: true,
     reply: z.object({ result: s.anyJson }),
     handle: async ({ gatun, waits, c, query, body: { provider, ...message } }) => ({
-      result: await waits.hold(c.req.raw, (signal) => gatun.call(provider, message, { signal }), query.wait),
+      result: await waits.hold(
+        c.req.raw,
+        (signal) => gatun.call(provider, withHeaderKey(c, message), { signal }),
+        query.wait,
+      ),
     }),
   }),
   route({

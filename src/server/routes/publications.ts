@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { found } from '../../basics/errors.js';
 import { fields } from '../../basics/validate.js';
 import type { CohortProgress, ProbeReport, Publication, PublicationInput } from '../../topics/types.js';
+import { withHeaderKey } from '../idempotency-header.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
 import { verdict } from './messages.js';
@@ -58,7 +59,7 @@ export const publicationRoutes = [
     checkedByEngine: true,
     accepts: true,
     reply: s.idReply,
-    handle: ({ gatun, params, body }) => gatun.publish(params.topic, body),
+    handle: ({ gatun, c, params, body }) => gatun.publish(params.topic, withHeaderKey(c, body)),
   }),
   route({
     id: 'probe',

@@ -8,6 +8,7 @@ import {
   type RunView,
   type StepView,
 } from '../../workflows/types.js';
+import { withHeaderKey } from '../idempotency-header.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
 
@@ -53,8 +54,8 @@ export const runRoutes = [
     }),
     accepts: true,
     reply: s.idReply,
-    handle: async ({ gatun, body: { workflow, input, ...options } }) => ({
-      id: (await gatun.startRun(workflow, input, options)).id,
+    handle: async ({ gatun, c, body: { workflow, input, ...options } }) => ({
+      id: (await gatun.startRun(workflow, input, withHeaderKey(c, options))).id,
     }),
   }),
   route({

@@ -4,6 +4,7 @@ import {
   fstatSync,
   openSync,
   readSync,
+  realpathSync,
   truncateSync,
   watch,
   writeSync,
@@ -13,7 +14,8 @@ import { EVERYTHING } from '../store.js';
 // A ring is a line appended to a file beside the database: its sender, the sender's serial, and its topics.
 // The system places each append after the last, so rings at the same instant need no lock.
 
-const bellPath = (databasePath: string) => `${databasePath}-bell`;
+/** Like SQLite's own journal, it lies beside the real file, whatever link a process opened. */
+const bellPath = (databasePath: string) => `${realpathSync(databasePath)}-bell`;
 /** In a burst of commits, one ring stands for all those of this many milliseconds. */
 const QUIET = 1;
 /** A sender looks at the file before one ring in `LOOK_EVERY`, and empties it if it has this many bytes. */
