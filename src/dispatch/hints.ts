@@ -10,6 +10,7 @@ export function arrivalHint(provider: string, lane: LaneIndex): string {
   return `${lane}!${provider}`;
 }
 
+/** Any other hint is read as a name, which may be that of no provider. */
 export function parseHint(topic: string): { provider: string; arrivedIn?: LaneIndex } {
   if (topic[1] !== '!') return { provider: topic };
   return { provider: topic.slice(2), arrivedIn: Number(topic[0]) as LaneIndex };

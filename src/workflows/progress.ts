@@ -85,7 +85,7 @@ function packStep({ runId, version }: Progress, step: Progress['steps'][number])
 
 export type NewStep = StoredStep & { effect: Effect | undefined };
 
-/** The step as part of its run's next version. */
+/** The step as part of its run's next version. Destructuring the entry would make an iterator for each step. */
 export function unpackStep(entry: StepEntry): NewStep {
   return {
     runId: entry[0],

@@ -50,12 +50,11 @@ export const recordProgress = operation(
   'write',
   async (tx, packed: PackedProgress): Promise<(Recorded | undefined)[]> => {
     const { db } = tx;
-    const [{ versions, heldRuns }, now] = await Promise.all([lockVersions(tx, packed.runIds), readTime(tx)]);
-    const news = packed.news.filter(({ runId, version }) => versions.get(runId) === version);
-    const steps = packed.steps
-      .map(unpackStep)
-      .filter(({ runId, version }) => versions.get(runId) === version - 1);
-    const runs = await readRuns(tx, [
+    const [{ isCurrent, heldRuns }, now] = await Promise.all([lockVersions(tx, packed.runIds), readTime(tx)]);
+    const news = packed.news.filter(({ runId, version }) => isCurrent(runId, version));
+    const steps = packed.steps.filter((entry) => isCurrent(entry[0], entry[1])).map(unpackStep);
+    // Most records only add a step, and need nothing else of their run.
+    const runs = await lockRunsOf(tx, [
       ...news.filter(({ parting }) => parting),
       ...steps.filter(({ effect }) => effect),
     ]);
@@ -78,7 +77,7 @@ export const recordProgress = operation(
     await letGo(tx, parted, now);
 
     const recorded = packed.runIds.map((runId, index): Recorded | undefined => {
-      if (versions.get(runId) !== packed.versions[index]) return undefined;
+      if (!isCurrent(runId, packed.versions[index])) return undefined;
       const settled = results.get(runId);
       const held = heldRuns.has(runId);
       return settled || held ? { settled: settled ?? [], parted: false, held } : GO_ON;
@@ -92,15 +91,16 @@ async function lockVersions({ db }: Tx, runIds: readonly number[]) {
   const found = await db.tuples<[id: number, version: number, held: number]>(sql`
     SELECT id, version, ${IS_RUN_HELD}
     FROM gatun.runs r WHERE id ${among(runIds)} ORDER BY id ${FOR_UPDATE}`);
+  const versions = new Map(found.map((row) => [row[0], row[1]]));
   return {
-    versions: new Map(found.map((row) => [row[0], row[1]])),
+    isCurrent: (runId: number, version: number | undefined) => versions.get(runId) === version,
     heldRuns: new Set(found.filter((row) => row[2]).map(([id]) => id)),
   };
 }
 
-async function readRuns({ db }: Tx, owned: readonly { runId: number }[]): Promise<Map<number, RunRow>> {
-  if (owned.length === 0) return new Map();
-  const runs = await lockRuns(db, [...new Set(owned.map(({ runId }) => runId))]);
+async function lockRunsOf({ db }: Tx, parts: readonly { runId: number }[]): Promise<Map<number, RunRow>> {
+  if (parts.length === 0) return new Map();
+  const runs = await lockRuns(db, [...new Set(parts.map(({ runId }) => runId))]);
   return new Map(runs.map((run) => [run.id, run]));
 }
 

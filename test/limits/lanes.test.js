@@ -72,6 +72,34 @@ onEachStore((store) => {
     expect(arrivals.slice(busy)).toMatchObject([{ payload: 'code' }]);
   });
 
+  test('urgent messages start at once while large bulk payloads fill the worker', async () => {
+    const respond = () => clock.sleep('20s');
+    const { gatun, clock, worker, arrivals } = await stage(store, {}, { respond });
+    await gatun.sendMany('api', Array(20).fill({ payload: 'x'.repeat(2 ** 20), lane: 'bulk' }));
+    await gatun.send('api', { payload: 'later', lane: 'urgent', sendAt: new Date(clock.now() + 3_600_000) });
+    await worker();
+    await clock.advance('1s');
+    for (const sent of [1, 2, 3]) {
+      await gatun.send('api', { payload: 'code', lane: 'urgent' });
+      await clock.advance(10);
+      expect(inLane(arrivals, 'urgent')).toHaveLength(sent);
+    }
+  });
+
+  test('a worker that is full of bulk starts a normal message at once, and still expires new bulk', async () => {
+    const respond = () => clock.sleep('20s');
+    const { gatun, clock, worker, arrivals } = await stage(store, {}, { respond });
+    await gatun.sendMany('api', numbered(500, { lane: 'bulk' }));
+    await worker();
+    await clock.advance('1s');
+    await gatun.send('api', { payload: 'receipt' });
+    await clock.advance(1);
+    expect(arrivals.at(-1).payload).toBe('receipt');
+    const { id } = await gatun.send('api', { payload: 'offer', lane: 'bulk', ttl: '200ms' });
+    await clock.advance(210);
+    expect((await gatun.get(id)).state).toBe('expired');
+  });
+
   test.each([
     ['limit', { limit: '20/s' }],
     ['concurrency', { concurrency: 1 }],

@@ -83,6 +83,7 @@ const PLACED_TYPES = { firstId: 'int', lastId: 'int', shift: 'int' } as const;
 export async function readContents(tx: Tx, spans: readonly Readable[], preview?: Preview): Promise<Contents> {
   const [only] = spans;
   const readerOf = (span: Readable) => tx.extensions.find(({ contents }) => contents?.owns(span))?.contents;
+  // The preview has all that a lone message needs.
   if (spans.length === 1 && only?.count === 1 && only.lastId === preview?.id && !readerOf(only)) {
     return {
       ...blankContents(0),

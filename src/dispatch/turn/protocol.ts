@@ -41,7 +41,7 @@ export interface TurnReply {
   dueAt: number;
   /** More could have gone if the caller had had room, or if a call had ended. */
   wantsRoom: boolean;
-  /** Lanes with messages left for which the caller had no room. */
+  /** Lanes with messages left, which the caller does not serve or has now filled. */
   unserved: PerLane<boolean>;
   urgentWaits: boolean;
   bell: number;

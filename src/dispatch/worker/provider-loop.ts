@@ -54,7 +54,7 @@ export class ProviderLoop {
   #reportWaitingSince: number | undefined;
   #turn: Promise<void> | undefined;
   #nudged = false;
-  /** Lanes in which messages have arrived since the last turn set off. */
+  /** Lanes with news since the last turn set off. Those that are put off wait behind other work, or another worker's. */
   #arrivals: LaneIndex[] = [];
   #timer: { at: number; cancel: Cancel } | undefined;
   #cancelHeartbeat: Cancel | undefined;
@@ -164,7 +164,8 @@ export class ProviderLoop {
   #nextTurnAt(now: number): number {
     const reporter = this.#reporter;
     if (this.#nudged || reporter.pressing) return now;
-    if (this.#arrivals.some((lane) => !this.#last.unserved[lane])) return now;
+    // The bound on bytes lets one urgent message past in each turn, so for those a turn is never in vain.
+    if (this.#arrivals.some((lane) => lane === URGENT || !this.#last.unserved[lane])) return now;
     const held = this.#held;
     const wakeAt = Math.min(
       this.#phase === 'running' ? this.#last.wakeAt : NEVER,

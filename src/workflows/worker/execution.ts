@@ -117,7 +117,7 @@ export class Execution {
     while (journal.isReplaying && !this.#isOver) {
       await this.#untilQuiet();
       if (journal.replayNext() || !journal.isReplaying) continue;
-      const hasGoneOn = this.#ending || journal.effects.size + journal.works.length > 0;
+      const hasGoneOn = this.#ending || journal.effects.size > 0 || journal.hasWorks;
       if (hasGoneOn || !(await this.#change(systemClock, REPLAY_PATIENCE))) return this.#explainDivergence();
     }
     return undefined;
@@ -164,10 +164,10 @@ export class Execution {
       const parting = this.#parting(mayGoOn);
       if (!parting && !journal.hasUnsaved) {
         // Work starts only here, when everything that it could depend on is on disk.
-        if (mayGoOn && journal.works.length > 0) {
+        if (mayGoOn && journal.hasWorks) {
           // It may call anything of the host's, whose rejections the end of a pause must not hide.
           if (hasPaused) await this.#host.pause.over;
-          else for (const step of journal.works.splice(0)) void this.#work(step);
+          else for (const step of journal.takeWorks()) void this.#work(step);
           stirred = !hasPaused;
           continue;
         }
@@ -181,13 +181,13 @@ export class Execution {
   }
 
   #parting(mayGoOn: boolean): Parting | undefined {
-    const { effects, works, waits } = this.journal;
+    const { effects, hasWorks, waits } = this.journal;
     if (effects.size > this.#effectsPerCommit) return undefined;
-    if (this.#ending && (works.length === 0 || this.#ending.state === 'failed')) return this.#ending;
+    if (this.#ending && (!hasWorks || this.#ending.state === 'failed')) return this.#ending;
     // With no step to wait for, the code awaits something else, which only this process can see end.
-    if (this.#working > 0 || (works.length === 0 && !waits)) return undefined;
+    if (this.#working > 0 || (!hasWorks && !waits)) return undefined;
     if (!mayGoOn) return { state: 'yielding' };
-    return works.length > 0 ? undefined : { state: 'resting' };
+    return hasWorks ? undefined : { state: 'resting' };
   }
 
   async #work(step: Step): Promise<void> {
@@ -266,11 +266,14 @@ export class Execution {
 
   /** The store refused an effect, such as a publication on no topic. Alone, it fails its own step. */
   #noteRefused(unsaved: Unsaved, effects: readonly Step[], error: unknown): void {
-    const now = this.#host.core.clock.now();
-    const value = encodeOwnFailure(error);
     this.journal.putBack(unsaved);
-    if (effects.length > 1) this.#effectsPerCommit = effects.length >> 1;
-    else this.journal.finish(must(effects[0]), { state: 'failed', value, startedAt: now, finishedAt: now });
+    if (effects.length > 1) {
+      this.#effectsPerCommit = effects.length >> 1;
+      return;
+    }
+    const { startedAt } = must(unsaved.steps.at(-1));
+    const value = encodeOwnFailure(error);
+    this.journal.finish(must(effects[0]), { state: 'failed', value, startedAt, finishedAt: startedAt });
   }
 
   /** Lets the code run until it waits. Results go in one at a time, so a race has the same winner on replay. */

@@ -18,12 +18,12 @@ const finishedBefore = ({ row: a }: Step, { row: b }: Step) => (a?.finishedAt ??
  * position, so neither the timing of parallel branches nor a harmless edit can confuse two of them.
  */
 export class Journal {
-  /** Asked for and not on record. */
+  /** Like `#works`: asked for and not on record. */
   readonly effects = new Set<Step>();
-  works: Step[] = [];
   readonly failures = new FailureTrail();
   /** Of the results that the code has been given, which it may well still hold. */
   bytes = 0;
+  #works: Step[] = [];
   readonly #steps = new Map<string, Step>();
   readonly #repeats = new Map<string, number>();
   /** On record and not asked for. Nothing new may happen until the code has asked for them all. */
@@ -35,7 +35,7 @@ export class Journal {
   #unsaved: StepRow[] = [];
   #sightings: Progress['seen'] = [];
   #positions = 0;
-  /** Rows past this position have not set off for the store yet, and can still be changed. */
+  /** Rows past this position have never set off for the store, so a change to them needs no write of its own. */
   #lastSaved = 0;
   #seen = 0;
   readonly #values = new RecordedValues();
@@ -43,6 +43,10 @@ export class Journal {
   /** Some step waits for a result from outside. */
   get waits(): boolean {
     return this.#waiting + this.effects.size > 0;
+  }
+
+  get hasWorks(): boolean {
+    return this.#works.length > 0;
   }
 
   get hasUnsaved(): boolean {
@@ -62,7 +66,7 @@ export class Journal {
     const [missed] = [...(this.#missed ?? [])]
       .map(({ row }) => must(row))
       .sort((a, b) => a.position - b.position);
-    const [instead] = [...this.effects, ...this.works];
+    const [instead] = [...this.effects, ...this.#works];
     return { missed: missed ?? must(this.#history?.peek()?.row), instead: instead?.request };
   }
 
@@ -86,7 +90,7 @@ export class Journal {
       if (step.request) this.#match(step);
       else if (!row.spare) this.#missed.add(step);
     }
-    this.works = this.works.filter(({ row }) => !row);
+    this.#works = this.#works.filter(({ row }) => !row);
   }
 
   ask(request: Request): Step {
@@ -94,7 +98,7 @@ export class Journal {
     step.request = request;
     step.branch = this.failures.asked(request.kind, step.key);
     if (step.row) this.#match(step);
-    else if (request.work) this.works.push(step);
+    else if (request.work) this.#works.push(step);
     else this.effects.add(step);
     return step;
   }
@@ -115,6 +119,11 @@ export class Journal {
     };
     this.#unsaved.push(this.#newRow(key, { kind: 'value', name }, result));
     return value;
+  }
+
+  /** The caller must `finish` each. */
+  takeWorks(): Step[] {
+    return this.#works.splice(0);
   }
 
   /** Notes what came of a step's work, or that its effect was refused. */
@@ -154,7 +163,7 @@ export class Journal {
         startedAt: now,
         finishedAt: null,
       });
-      unsaved.steps.push({ ...row, effect: request?.effect });
+      unsaved.steps.push({ ...row, effect: must(request).effect });
     }
     this.#lastSaved = this.#positions;
     return unsaved;
