@@ -8,36 +8,49 @@ interface Failure {
   message: string;
   stack: string | undefined;
   fields: Record<string, unknown>;
+  cause: Failure | undefined;
+  errors: Failure[] | undefined;
 }
 
 const MAX_TEXT = 4000;
 const MAX_FIELDS = 32;
+/** Of the errors within an error. */
+const MAX_DEPTH = 2;
+const MAX_ERRORS = 10;
 /** The classes that survive storing, most specific first. */
 const TYPES = { NotSentError, GatunError, TypeError, RangeError, SyntaxError };
 
 export function encodeFailure(thrown: unknown, { stack = true } = {}): string {
   try {
-    return encode(thrown, stack);
+    return JSON.stringify(toFailure(thrown, stack, MAX_DEPTH));
   } catch {
-    return encode('The code threw something that cannot be read.', false);
+    return JSON.stringify(toFailure('The code threw something that cannot be read.', false, 0));
   }
 }
 
-function encode(thrown: unknown, stack: boolean): string {
-  const error = thrown instanceof Error ? thrown : undefined;
-  const fields = Object.entries(error ?? {}).filter(
+function toFailure(thrown: unknown, stack: boolean, depth: number): Failure {
+  const error: Partial<AggregateError> = typeof thrown === 'object' ? (thrown ?? {}) : {};
+  // Nested fields are left out: an HTTP client's error has the request there, with its credentials.
+  const fields = Object.entries(error).filter(
     ([, value]) =>
       Number.isFinite(value) ||
       typeof value === 'boolean' ||
       (typeof value === 'string' && value.length <= MAX_TEXT),
   );
-  return JSON.stringify({
-    type: Object.entries(TYPES).find(([, type]) => error instanceof type)?.[0],
-    name: error?.name ?? 'Error',
-    message: String(messageOf(thrown)).slice(0, MAX_TEXT),
-    stack: stack ? error?.stack?.slice(0, MAX_TEXT) : undefined,
+  const inner = (each: unknown) => toFailure(each, false, depth - 1);
+  const all =
+    depth > 0 && Array.isArray(error.errors) ? error.errors.filter((each) => each instanceof Error) : [];
+  const errors = all.slice(0, MAX_ERRORS).map(inner);
+  const summary = errors[0] && `${errors[0].message}${all.length > 1 ? ` (and ${all.length - 1} more)` : ''}`;
+  return {
+    type: Object.entries(TYPES).find(([, type]) => thrown instanceof type)?.[0],
+    name: String(error.name ?? 'Error'),
+    message: String(error.message || summary || messageOf(thrown)).slice(0, MAX_TEXT),
+    stack: stack && thrown instanceof Error ? thrown.stack?.slice(0, MAX_TEXT) : undefined,
     fields: Object.fromEntries(fields.slice(0, MAX_FIELDS)),
-  } satisfies Failure);
+    cause: depth > 0 && error.cause instanceof Error ? inner(error.cause) : undefined,
+    errors: errors.length > 0 ? errors : undefined,
+  };
 }
 
 /** For an error that Gatun makes on a run's behalf, whose stack would tell its reader nothing. */
@@ -46,8 +59,12 @@ export function encodeOwnFailure(error: unknown): string {
 }
 
 export function decodeFailure(text: string): Error {
-  const { type, name, message, stack, fields }: Failure = JSON.parse(text);
-  const error = Object.assign(new Error(message), fields, { name }, stack && { stack });
+  return toError(JSON.parse(text));
+}
+
+function toError({ type, name, message, stack, fields, cause, errors }: Failure): Error {
+  const error = new Error(message, cause && { cause: toError(cause) });
+  Object.assign(error, fields, { name }, stack && { stack }, errors && { errors: errors.map(toError) });
   return Object.setPrototypeOf(error, (TYPES[type as keyof typeof TYPES] ?? Error).prototype);
 }
 

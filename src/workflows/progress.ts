@@ -11,6 +11,8 @@ export interface Blame {
   seen: number;
   /** The keys of the steps that a retry must make again, because they dealt with this failure. */
   aftermath: string[];
+  /** As `StepRow.mostAsked`. */
+  counts: { key: string; mostAsked: number }[];
 }
 
 /** What a run has done since it was last recorded. */

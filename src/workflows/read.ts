@@ -26,13 +26,13 @@ function summarise(run: RunRow): RunSummary {
 
 function presentStep({ name, kind, state, startedAt, finishedAt, value, target }: StepRow): StepView {
   return {
-    name,
+    // A callback's id is a secret, also in the address of a call.
+    name: name.replace(/cbk_[\w-]+/g, 'cbk_…'),
     kind,
     state,
     startedAt: isoTime(startedAt),
     ...(finishedAt !== null && { finishedAt: isoTime(finishedAt) }),
     ...(value !== null && { error: describeFailure(value) }),
-    // A callback's id is a secret.
     ...(target !== null && kind !== 'callback' && { targetId: target }),
   };
 }

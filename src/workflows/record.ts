@@ -6,6 +6,7 @@ import { type Begun, storeEffects } from './effects.js';
 import { concludeRuns, dropWaits } from './ending.js';
 import { type NewStep, type News, type PackedProgress, type Parting, unpackStep } from './progress.js';
 import { addResults, takeResults } from './results.js';
+import { noteBlame } from './retry.js';
 import { hasAlarm, IS_RUN_HELD, lockRuns, type RunRow, type StepRow, saveRuns } from './rows.js';
 import { setAlarms, wakeRuns } from './wake.js';
 
@@ -141,10 +142,7 @@ async function letGo(tx: Tx, parted: readonly Parted[], now: number): Promise<vo
       failedOn: blame?.seen ?? null,
       finishedAt: state === 'parked' ? null : now,
     });
-    if (blame?.aftermath.length) {
-      db.write(sql`
-        UPDATE gatun.run_steps SET key = NULL WHERE run_id = ${run.id} AND key ${among(blame.aftermath, 'text')}`);
-    }
+    if (blame) noteBlame(db, run.id, blame);
   }
   const runsThat = (test: (each: Parted) => boolean) => parted.filter(test).map(({ run }) => run);
   const all = parted.map(({ run }) => run);

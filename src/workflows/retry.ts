@@ -1,13 +1,16 @@
+import { groupBy } from '../basics/collections.js';
 import { GatunError, must } from '../basics/errors.js';
 import type { ParsedId } from '../basics/ids.js';
 import { NEVER } from '../basics/time.js';
 import { operation, readTime, type Tx } from '../dispatch/operation.js';
 import { among, sql } from '../store/sql.js';
+import type { Db } from '../store/store.js';
 import { breakStall, lockCaps } from './admission.js';
 import { reopenCallbacks } from './callbacks.js';
 import { tellParents } from './ending.js';
+import type { Blame } from './progress.js';
 import { takeResults } from './results.js';
-import { lockChildren, lockRun, publicId, type RunRow, saveRuns } from './rows.js';
+import { lockChildren, lockRun, publicId, type RunRow, type StepRow, saveRuns } from './rows.js';
 import { wakeRuns } from './wake.js';
 
 export const retryRun = operation('workflows.retry', 'write', async (tx, id: ParsedId) => {
@@ -22,9 +25,20 @@ export const retryRun = operation('workflows.retry', 'write', async (tx, id: Par
   return { retried: true, ...(blamed && { step: blamed.name }) };
 });
 
+/** Marks the steps of a run that has just failed, for a retry. Only its worker knows what followed from what. */
+export function noteBlame(db: Db, runId: number, { aftermath, counts }: Blame): void {
+  const steps = (keys: string[]) => sql`run_id = ${runId} AND key ${among(keys, 'text')}`;
+  for (const [most, alike] of groupBy(counts, ({ mostAsked }) => mostAsked))
+    db.write(
+      sql`UPDATE gatun.run_steps SET most_asked = ${most} WHERE ${steps(alike.map(({ key }) => key))}`,
+    );
+  if (aftermath.length > 0) db.write(sql`UPDATE gatun.run_steps SET key = NULL WHERE ${steps(aftermath)}`);
+}
+
 async function resume(tx: Tx, run: RunRow, now: number): Promise<void> {
   if (run.state === 'failed') {
     await checkKeyIsFree(tx, run);
+    await checkStepsAreDistinct(tx, run);
     await rewind(tx, run, now);
   }
   const version = run.version + 1;
@@ -40,6 +54,20 @@ async function checkKeyIsFree({ db }: Tx, { workflow, singletonKey }: RunRow): P
     WHERE workflow = ${workflow} AND singleton_key = ${singletonKey} AND finished_at IS NULL`);
   if (!other) return;
   throw new GatunError('conflict', `Run ${publicId(other)} has the same singletonKey, and is unfinished.`);
+}
+
+async function checkStepsAreDistinct({ db }: Tx, run: RunRow): Promise<void> {
+  const step = await db.one<Pick<StepRow, 'kind' | 'name'>>(sql`
+    SELECT kind, name FROM gatun.run_steps WHERE run_id = ${run.id} AND most_asked = 0`);
+  if (!step) return;
+  const [risk, fix] =
+    step.kind === 'value'
+      ? [`lose a ctx.${step.name}() and repeat the call that held it`, 'take such values before the loop']
+      : [`mistake one ${step.kind} ${JSON.stringify(step.name)} for another`, 'give each a name of its own'];
+  throw new GatunError(
+    'conflict',
+    `Run ${publicId(run)} went on after its failure, and a retry could ${risk}. Start a new run for what is left, and ${fix}.`,
+  );
 }
 
 /**

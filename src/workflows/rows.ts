@@ -61,6 +61,8 @@ export interface StepRow {
   seen: number | null;
   /** A replay may pass it by, because it came after a failure that has been retried. */
   spare?: number;
+  /** After a retry, counting finds it only while its name is asked for no more often than this. 0 bars a retry. */
+  mostAsked?: number | null;
   startedAt: number;
   finishedAt: number | null;
   /** Its result or its failure. */

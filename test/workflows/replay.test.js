@@ -130,6 +130,25 @@ onEachStore((store) => {
     for (const values of Object.values(seen)) expect(values).toEqual([values[0], values[0]]);
   });
 
+  test('a sleep that an edit adds beside one under way does not take its deadline', async () => {
+    const log = [];
+    const before = { wait: workflow((ctx) => ctx.sleep('3s')) };
+    const giveUp = (ctx) => ctx.sleep('30d').then(() => ctx.step('give up', () => log.push('gave up')));
+    const after = { wait: workflow((ctx) => Promise.race([giveUp(ctx), ctx.sleep('3s')])) };
+    const app = await deployment(store, { workflows: before });
+    const { id } = await app.gatun.startRun('wait');
+    await app.clock.advance('1s');
+    await app.restart({ workflows: after });
+    await app.clock.advance('5s');
+    expect(await app.gatun.getRun(id)).toMatchObject({
+      state: 'parked',
+      error: expect.stringContaining('30 days'),
+    });
+    await app.restart({ workflows: before });
+    await app.clock.advance('1s');
+    expect([(await app.gatun.getRun(id)).state, log]).toEqual(['completed', []]);
+  });
+
   test('a sleep ends though the clock steps back just after its alarm', async () => {
     const clock = virtualClock();
     let lag = 0;

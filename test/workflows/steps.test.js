@@ -303,6 +303,29 @@ onEachStore((store) => {
   });
 });
 
+test('an error keeps its cause and its inner errors, and not its nested fields', async () => {
+  const cause = Object.assign(new Error('Refused.'), { code: 'ECONNREFUSED', request: { key: 'secret' } });
+  const thrown = [new TypeError('fetch failed', { cause }), { message: 'Denied.', status: 403 }];
+  const gather = workflow(async (ctx) => {
+    const steps = thrown.map((error, n) => ctx.step(`step ${n}`, () => Promise.reject(error)));
+    throw new AggregateError((await Promise.allSettled(steps)).map(({ reason }) => reason));
+  });
+  const { gatun } = await deployment(sqlite, { workflows: { gather } });
+  const error = await (await gatun.startRun('gather')).result().catch((each) => each);
+  expect(error.message).toContain('failed: fetch failed (and 1 more)');
+  const [first, second] = error.cause.errors;
+  expect([first.cause.code, first.cause.request]).toEqual(['ECONNREFUSED', undefined]);
+  expect([second.message, second.status]).toEqual(['Denied.', 403]);
+});
+
+test("a callback's id is not shown in the name of a call that holds it", async () => {
+  const ask = workflow((ctx) => ctx.call('jobs', { to: `/jobs?notify=${ctx.callback().id}` }));
+  const { gatun } = await deployment(sqlite, { providers: { jobs: handler(() => {}) }, workflows: { ask } });
+  const run = await gatun.startRun('ask');
+  await run.result();
+  expect((await gatun.getRun(run.id)).steps.at(-1).name).toBe('jobs /jobs?notify=cbk_…');
+});
+
 test('a step that throws what cannot be read fails like any other', async () => {
   const odd = workflow((ctx) => ctx.step('parse', () => Promise.reject(Object.create(null))));
   const { gatun } = await deployment(sqlite, { workflows: { odd } });

@@ -65,8 +65,7 @@ export class Execution {
       .then((output) => encodeValue(output, 'output', this.#host.core.maxPayloadBytes))
       .then(
         (outcome) => end({ state: 'completed', outcome }),
-        (error) =>
-          end({ state: 'failed', outcome: encodeFailure(error), blame: this.journal.failures.blame(error) }),
+        (error) => end({ state: 'failed', outcome: encodeFailure(error), blame: this.journal.blame(error) }),
       );
   }
 
@@ -116,6 +115,7 @@ export class Execution {
     const { journal } = this;
     while (journal.isReplaying && !this.#isOver) {
       await this.#untilQuiet();
+      if (journal.doubt) return journal.doubt;
       if (journal.replayNext() || !journal.isReplaying) continue;
       const hasGoneOn = this.#ending || journal.effects.size > 0 || journal.hasWorks;
       if (hasGoneOn || !(await this.#change(systemClock, REPLAY_PATIENCE))) return this.#explainDivergence();
@@ -133,7 +133,8 @@ export class Execution {
       now = named(instead) === named(missed) ? 'gives it other content' : `asks for ${named(instead)}`;
     return (
       `The run recorded ${named(missed)}, but on replay the code ${now}. Roll the change back. If there was ` +
-      'none, the code depends on the time, chance or outside data: take those from ctx.now, ctx.random or ctx.step.'
+      'none, the code depends on the time, chance or outside data: take those from ctx.now, ctx.random or ctx.step. ' +
+      'Or it awaits something else outside ctx.step, or uses ctx inside one.'
     );
   }
 
@@ -158,6 +159,7 @@ export class Execution {
       const hasPaused: boolean = stirred;
       if (stirred) await this.#untilQuiet();
       if (this.#isOver) return undefined;
+      if (journal.doubt) return this.#park(journal.doubt);
       stirred = true;
       if (!this.#ending && journal.deliverNext()) continue;
       const mayGoOn = !this.#held && (this.#working > 0 || clock.now() < sliceEnd);

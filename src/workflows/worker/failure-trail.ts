@@ -1,59 +1,58 @@
+import { must } from '../../basics/errors.js';
 import type { Blame } from '../progress.js';
 import type { StepRow } from '../rows.js';
+import { type Asked, assess, type Branch, type Ending } from './blame.js';
 
-/**
- * Calls and children are known by their content, so one on record is the very one that the code asks for, and is
- * never made twice. These are known by a name at most, and one from a `catch` could pass for another.
- */
-const REPEATABLE = new Set<StepRow['kind']>(['step', 'sleep', 'callback', 'value']);
+const UNTROUBLED: Branch = { failure: 0, shiftedBy: 0 };
 
-/** Follows what a run's code does about the failures that it is given. Each is known by its `seen`. */
+/** Follows what a run's code does about the failures that it is given. */
 export class FailureTrail {
-  /** The latest failure on the branch that the code is running, or 0. */
-  #current = 0;
+  /** The branch that the code is running. */
+  #current = UNTROUBLED;
+  #latest = 0;
   /** The last result, if that was a failure. */
-  #last: number | undefined;
-  #errors: WeakMap<object, number> | undefined;
-  readonly #aftermath: { key: string; failure: number }[] = [];
+  #last: Ending['failed'] | undefined;
+  #errors: WeakMap<object, Ending['failed']> | undefined;
+  readonly #asked: Asked[] = [];
 
-  /** Notes a request, and returns the branch to give back with its result. */
-  asked(kind: StepRow['kind'], key: string): number {
-    const failure = this.#current;
-    if (failure > 0 && REPEATABLE.has(kind)) this.#aftermath.push({ key, failure });
-    return failure;
+  /** Notes a request. The answer must come back with its result. */
+  asked({ kind, name }: Pick<StepRow, 'kind' | 'name'>, key: string): Asked | undefined {
+    if (this.#latest === 0) return undefined;
+    const asked = { ...this.#current, kind, name, key, after: this.#latest, completed: false };
+    this.#asked.push(asked);
+    return asked;
   }
 
-  completed(branch: number): void {
-    this.#current = branch;
+  completed({ kind }: StepRow, asked: Asked | undefined): void {
+    if (asked) asked.completed = true;
+    const { failure, shiftedBy } = asked ?? UNTROUBLED;
+    // A retry sleeps again through what ended after its failure.
+    if (this.#latest > 0) this.#current = { failure, shiftedBy: kind === 'sleep' ? this.#latest : shiftedBy };
     this.#last = undefined;
   }
 
-  failed(seen: number, error: Error): void {
-    this.#current = seen;
-    this.#last = seen;
+  failed({ kind, name, seen }: StepRow, error: Error): void {
+    this.#latest = must(seen);
+    this.#current = { failure: this.#latest, shiftedBy: this.#latest };
+    this.#last = { kind, name, seen: this.#latest };
     this.#errors ??= new WeakMap();
-    this.#errors.set(error, seen);
+    this.#errors.set(error, this.#last);
   }
 
   /** The failure that lies behind an error, as far as that can be told. */
-  blame(error: unknown): Blame | undefined {
+  blame(error: unknown, timesAsked: Ending['timesAsked']): Blame | undefined {
     const chain = new Set([error]);
-    const found: number[] = [];
+    const found: Ending['failed'][] = [];
     for (const each of chain) {
       if (!(each instanceof Error)) continue;
-      const seen = this.#errors?.get(each);
-      if (seen !== undefined) found.push(seen);
+      const failure = this.#errors?.get(each);
+      if (failure) found.push(failure);
       else
         for (const inner of [each.cause, each instanceof AggregateError && each.errors].flat())
           chain.add(inner);
     }
-    const seen = found.sort((a, b) => a - b)[0] ?? this.#last;
-    if (seen === undefined) return undefined;
-    // Code that gathers its errors went on with its work after each, and that work stands.
-    if ([...chain].some((each) => each instanceof AggregateError)) return { seen, aftermath: [] };
-    return {
-      seen,
-      aftermath: this.#aftermath.filter(({ failure }) => failure >= seen).map(({ key }) => key),
-    };
+    const failed = found.sort((a, b) => a.seen - b.seen)[0] ?? this.#last;
+    const gathered = [...chain].some((each) => each instanceof AggregateError);
+    return failed && assess({ failed, gathered, asked: this.#asked, timesAsked });
   }
 }

@@ -1,11 +1,12 @@
 import { Fifo } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
 import { decodeFailure } from '../failures.js';
-import type { Progress } from '../progress.js';
+import type { Blame, Progress } from '../progress.js';
 import type { StepRow } from '../rows.js';
 import { FailureTrail } from './failure-trail.js';
 import { RecordedValues, type ValueName } from './recorded-values.js';
 import { type Request, Step } from './step.js';
+import { Tally } from './tally.js';
 
 type Naming = Pick<Request, 'kind' | 'name' | 'target'>;
 type Result = Pick<StepRow, 'state' | 'value' | 'startedAt' | 'finishedAt'>;
@@ -20,12 +21,12 @@ const finishedBefore = ({ row: a }: Step, { row: b }: Step) => (a?.finishedAt ??
 export class Journal {
   /** Like `#works`: asked for and not on record. */
   readonly effects = new Set<Step>();
-  readonly failures = new FailureTrail();
   /** Of the results that the code has been given, which it may well still hold. */
   bytes = 0;
   #works: Step[] = [];
   readonly #steps = new Map<string, Step>();
-  readonly #repeats = new Map<string, number>();
+  readonly #tally = new Tally();
+  readonly #failures = new FailureTrail();
   /** On record and not asked for. Nothing new may happen until the code has asked for them all. */
   #missed: Set<Step> | undefined;
   #waiting = 0;
@@ -43,6 +44,10 @@ export class Journal {
   /** Some step waits for a result from outside. */
   get waits(): boolean {
     return this.#waiting + this.effects.size > 0;
+  }
+
+  get doubt(): string | undefined {
+    return this.#tally.doubt;
   }
 
   get hasWorks(): boolean {
@@ -84,6 +89,7 @@ export class Journal {
         this.#values.add(row.key, row);
         continue;
       }
+      if (row.mostAsked) this.#tally.noteBound(row, row.mostAsked);
       const step = this.#stepAt(row.key);
       step.row = row;
       if (row.seen !== null) this.#history.push(step);
@@ -94,9 +100,10 @@ export class Journal {
   }
 
   ask(request: Request): Step {
-    const step = this.#find(request);
+    const step = this.#stepAt(this.#tally.next(request));
     step.request = request;
-    step.branch = this.failures.asked(request.kind, step.key);
+    step.trail = this.#failures.asked(request, step.key);
+    if (request.kind === 'sleep') this.#tally.noteSleep(step, request.name);
     if (step.row) this.#match(step);
     else if (request.work) this.#works.push(step);
     else this.effects.add(step);
@@ -107,8 +114,7 @@ export class Journal {
   value<Value>(name: ValueName, now: number, make: () => Value): Value {
     const row = this.#values.take(name, { late: this.isReplaying });
     const key = row?.key ?? this.#values.keyOf(name);
-    // A time goes stale. A random value does not, and may be in a call that a retry must find again.
-    if (name === 'now') this.failures.asked('value', key);
+    this.#failures.asked({ kind: 'value', name }, key);
     if (row) return JSON.parse(must(row.value));
     const value = make();
     const result: Result = {
@@ -184,11 +190,8 @@ export class Journal {
     }
   }
 
-  #find({ kind, identity }: Request): Step {
-    const stem = `${kind} ${identity}`;
-    const repeat = (this.#repeats.get(stem) ?? 0) + 1;
-    this.#repeats.set(stem, repeat);
-    return this.#stepAt(`${stem} ${repeat}`);
+  blame(error: unknown): Blame | undefined {
+    return this.#failures.blame(error, (request) => this.#tally.timesAsked(request));
   }
 
   #stepAt(key: string): Step {
@@ -233,17 +236,19 @@ export class Journal {
 
   /** The first execution gets a copy made from the record too, so that no replay can differ from it. */
   #handOver(step: Step): void {
-    const { state, value, seen } = must(step.row);
+    const row = must(step.row);
+    const { state, value } = row;
     this.#steps.delete(step.key);
     this.bytes += value?.length ?? 0;
     this.#values.moveTo(step.key);
+    if (row.kind === 'sleep') this.#tally.noteWaking(row);
     if (state !== 'failed') {
-      this.failures.completed(step.branch);
+      this.#failures.completed(row, step.trail);
       step.resolve(must(step.request).decode(value));
       return;
     }
     const error = decodeFailure(must(value));
-    this.failures.failed(must(seen), error);
+    this.#failures.failed(row, error);
     step.reject(error);
   }
 }

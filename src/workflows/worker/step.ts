@@ -1,6 +1,7 @@
 import type { Effect } from '../effects.js';
 import type { StepRow } from '../rows.js';
 import type { StepContext } from '../types.js';
+import type { Asked } from './blame.js';
 
 /** What the code asks for. */
 export interface Request extends Pick<StepRow, 'kind' | 'name'> {
@@ -19,7 +20,7 @@ const ignore = () => {};
 export class Step {
   request: Request | undefined;
   /** As `FailureTrail.asked` gave it. */
-  branch = 0;
+  trail: Asked | undefined;
   row: StepRow | undefined;
   /** It is on record, and its result is to come from outside. */
   waiting = false;

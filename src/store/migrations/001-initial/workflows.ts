@@ -52,6 +52,7 @@ export const workflows = ({ INT, TIME, KEY, KEYED, CHURNS }: Words) => `
     state TEXT NOT NULL,
     seen ${INT},
     spare ${INT} NOT NULL DEFAULT 0,
+    most_asked ${INT},
     started_at ${TIME} NOT NULL,
     finished_at ${TIME},
     value TEXT,
