@@ -31,6 +31,7 @@ const MANY_AWAITED = 100;
 const PAUSE_PER_RUN = 0.5;
 
 const CALLBACK_ID = /^cbk_[\w-]{32}$/;
+const retrySchema = fields({ force: z.boolean().default(false) });
 const stateSchema = z.enum(RUN_STATES, `use ${RUN_STATES.join(', ')}`);
 const querySchema = fields({
   ...pageFields,
@@ -103,7 +104,8 @@ export async function workflowsFeature(
     },
 
     cancelRun: async (id) => ({ cancelled: await core.run(cancelRun, runId(id)) }),
-    retryRun: async (id) => core.run(retryRun, runId(id)),
+    retryRun: async (id, options = {}) =>
+      core.run(retryRun, { id: runId(id), ...validate(retrySchema, options) }),
 
     async completeCallback(id, value) {
       if (!CALLBACK_ID.test(id)) throw noSuchCallback();

@@ -21,25 +21,30 @@ const MAX_ERRORS = 10;
 const TYPES = { NotSentError, GatunError, TypeError, RangeError, SyntaxError };
 
 export function encodeFailure(thrown: unknown, { stack = true } = {}): string {
-  try {
-    return JSON.stringify(toFailure(thrown, stack, MAX_DEPTH));
-  } catch {
-    return JSON.stringify(toFailure('The code threw something that cannot be read.', false, 0));
-  }
+  return JSON.stringify(toFailure(thrown, stack, 0));
 }
 
 function toFailure(thrown: unknown, stack: boolean, depth: number): Failure {
+  try {
+    return read(thrown, stack, depth);
+  } catch {
+    return read('The code threw something that cannot be read.', false, depth);
+  }
+}
+
+function read(thrown: unknown, stack: boolean, depth: number): Failure {
   const error: Partial<AggregateError> = typeof thrown === 'object' ? (thrown ?? {}) : {};
-  // Nested fields are left out: an HTTP client's error has the request there, with its credentials.
+  // Libraries keep requests and addresses, with their credentials, in nested fields and in those of a cause.
+  const keepsText = depth === 0 && thrown instanceof Error;
   const fields = Object.entries(error).filter(
-    ([, value]) =>
+    ([key, value]) =>
       Number.isFinite(value) ||
       typeof value === 'boolean' ||
-      (typeof value === 'string' && value.length <= MAX_TEXT),
+      (typeof value === 'string' && value.length <= MAX_TEXT && (keepsText || key === 'code')),
   );
-  const inner = (each: unknown) => toFailure(each, false, depth - 1);
+  const inner = (each: unknown) => toFailure(each, false, depth + 1);
   const all =
-    depth > 0 && Array.isArray(error.errors) ? error.errors.filter((each) => each instanceof Error) : [];
+    depth === 0 && Array.isArray(error.errors) ? error.errors.filter((each) => each instanceof Error) : [];
   const errors = all.slice(0, MAX_ERRORS).map(inner);
   const summary = errors[0] && `${errors[0].message}${all.length > 1 ? ` (and ${all.length - 1} more)` : ''}`;
   return {
@@ -48,7 +53,7 @@ function toFailure(thrown: unknown, stack: boolean, depth: number): Failure {
     message: String(error.message || summary || messageOf(thrown)).slice(0, MAX_TEXT),
     stack: stack && thrown instanceof Error ? thrown.stack?.slice(0, MAX_TEXT) : undefined,
     fields: Object.fromEntries(fields.slice(0, MAX_FIELDS)),
-    cause: depth > 0 && error.cause instanceof Error ? inner(error.cause) : undefined,
+    cause: depth < MAX_DEPTH && error.cause instanceof Error ? inner(error.cause) : undefined,
     errors: errors.length > 0 ? errors : undefined,
   };
 }

@@ -61,13 +61,16 @@ export interface StepRow {
   seen: number | null;
   /** A replay may pass it by, because it came after a failure that has been retried. */
   spare?: number;
-  /** After a retry, counting finds it only while its name is asked for no more often than this. 0 bars a retry. */
+  /** After a retry, counting finds it only while its name is asked for no more often than this. */
   mostAsked?: number | null;
   startedAt: number;
   finishedAt: number | null;
   /** Its result or its failure. */
   value: string | null;
 }
+
+/** The `mostAsked` of a step that a retry could mistake for another at any count. */
+export const BARS_RETRY = 0;
 
 export interface StoredStep extends StepRow {
   runId: number;

@@ -154,9 +154,10 @@ export interface WorkflowsApi<W extends Workflows> {
   cancelRun(id: string): Promise<{ cancelled: boolean }>;
   /**
    * Goes on with a failed or parked run, from the `step` whose failure ended it. With no `step`, the run gets the
-   * same results again, so only a change of code can help it.
+   * same results again, so only a change of code can help it. Throws `conflict` where one item of a loop could get
+   * another's steps, unless `force` says that it cannot.
    */
-  retryRun(id: string): Promise<{ retried: boolean; step?: string }>;
+  retryRun(id: string, options?: { force?: boolean }): Promise<{ retried: boolean; step?: string }>;
   /** Throws `not_found` for an unknown id, and `conflict` if it was completed or has timed out. */
   completeCallback(id: string, value?: unknown): Promise<void>;
 }

@@ -46,7 +46,7 @@ test('a failed run is retried and cancelled, and a schedule is listed', async ()
   const { id } = (await api('POST /v1/runs', { workflow: 'broken' })).body;
   expect((await api(`GET /v1/runs/${id}/result`)).body).toMatchObject({ status: 424, code: 'run_failed' });
   await worker.stop();
-  expect((await api(`POST /v1/runs/${id}/retry`)).body).toEqual({ retried: true });
+  expect((await api(`POST /v1/runs/${id}/retry`, { force: true })).body).toEqual({ retried: true });
   expect((await api(`POST /v1/runs/${id}/cancel`)).body).toEqual({ cancelled: true });
   expect((await api('GET /v1/schedules')).body.items).toMatchObject([
     { name: 'nightly', action: { kind: 'publish', target: 'news' }, held: false },

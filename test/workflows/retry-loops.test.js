@@ -26,6 +26,7 @@ async function failedLoop(store, serve, { users = USERS, together, raise } = {})
     return receipts;
   });
   const providers = {
+    next: handler(() => charged.length),
     check: handler(({ payload }) => check(payload.user)),
     charge: handler(({ payload }) => charge(payload.user)),
   };
@@ -54,6 +55,16 @@ const inCalls = (refOf) => async (ctx, user) => {
   return ctx.call('charge', { payload: { user } });
 };
 
+const callThenStep = async (ctx, user, { charge }) => {
+  await ctx.call('check', { payload: { user } });
+  return ctx.step('charge', charge);
+};
+
+const withNumber = async (ctx, user) => {
+  await ctx.call('check', { payload: { user } });
+  return ctx.call('charge', { payload: { user, number: await ctx.call('next', {}) } });
+};
+
 const afterSleep = async (ctx, user, { check, charge }) => {
   await ctx.step(`check ${user}`, check);
   await ctx.sleep('1s');
@@ -79,6 +90,20 @@ onEachStore((store) => {
     ['them, that throws its first error', sharedNames, { raise: ([first]) => first }, 'step "check"'],
     ['branches that sleep', afterSleep, { together: true }, 'step "charge"'],
     ['calls that hold a uuid', inCalls((ctx) => ctx.uuid()), {}, 'ctx.uuid()'],
+    [
+      'them, that throws its first error',
+      inCalls((ctx) => ctx.uuid()),
+      { raise: ([first]) => first },
+      'ctx.uuid()',
+    ],
+    ['calls that hold the time', inCalls((ctx) => ctx.now()), {}, 'ctx.now()'],
+    ['calls that are equal', withNumber, {}, 'one call "next" for another'],
+    [
+      'a call and a step, that throws its first error',
+      callThenStep,
+      { raise: ([first]) => first },
+      'step "charge"',
+    ],
   ])('a retry that could mix up the items is refused, in a loop of %s', async (_, serve, options, cause) => {
     const { gatun, run, charged } = await failedLoop(store, serve, options);
     await expect(gatun.retryRun(run.id)).rejects.toMatchObject({
@@ -90,11 +115,7 @@ onEachStore((store) => {
   });
 
   test('a name that turns out to be shared only after the retry parks the run, and repeats nothing', async () => {
-    const serve = async (ctx, user, { charge }) => {
-      await ctx.call('check', { payload: { user } });
-      return ctx.step('charge', charge);
-    };
-    const { gatun, run, charged } = await failedLoop(store, serve, { users: ['ann', 'bob'] });
+    const { gatun, run, charged } = await failedLoop(store, callThenStep, { users: ['ann', 'bob'] });
     for (const _ of ['the failed run', 'the parked one']) {
       await gatun.retryRun(run.id);
       await drain(gatun);
@@ -104,5 +125,26 @@ onEachStore((store) => {
       });
     }
     expect(charged).toEqual(['bob']);
+  });
+
+  test('a safe run that is parked for its count repeats no step, and goes on when forced', async () => {
+    const log = [];
+    const batches = workflow(async (ctx) => {
+      for (const name of ['ann', 'bob']) {
+        const work = () => (log.push(name) === 1 ? Promise.reject(new Error('No.')) : undefined);
+        const error = await ctx.step(name, work).catch((each) => each);
+        await ctx.step('checkpoint', () => {});
+        if (error) throw new AggregateError([error]);
+      }
+    });
+    const { gatun, clock } = await deployment(store, { workflows: { batches } });
+    const run = await gatun.startRun('batches');
+    await drain(gatun);
+    await gatun.retryRun(run.id);
+    await clock.advance('25m');
+    expect((await gatun.getRun(run.id)).state).toBe('parked');
+    await gatun.retryRun(run.id, { force: true });
+    await run.result();
+    expect(log).toEqual(['ann', 'ann', 'bob']);
   });
 });

@@ -63,10 +63,11 @@ const cancel = command('cancel', 'cancel a run')
 
 const retry = command('retry', 'go on with a failed or parked run')
   .argument('<id>')
+  .option('--force', 'retry even if equal steps could be mixed up')
   .action((id, options) =>
     ask(
       options,
-      (gatun) => gatun.retryRun(id),
+      (gatun) => gatun.retryRun(id, { force: options.force }),
       ({ retried, step }) => {
         if (!retried) return 'The run is neither failed nor parked.';
         return step

@@ -112,8 +112,9 @@ export const runRoutes = [
     path: '/v1/runs/{id}/retry',
     scope: 'admin',
     summary: 'Go on with a failed or parked run',
+    body: fields({ force: z.boolean().optional().describe('Retry even if equal steps could be mixed up.') }),
     reply: z.object({ retried: z.boolean(), step: z.string().optional() }),
-    handle: ({ gatun, params }) => gatun.retryRun(params.id),
+    handle: ({ gatun, params, body }) => gatun.retryRun(params.id, body),
   }),
   route({
     id: 'completeCallback',

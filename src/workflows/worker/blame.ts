@@ -1,6 +1,5 @@
-import { groupBy } from '../../basics/collections.js';
 import type { Blame } from '../progress.js';
-import type { StepRow } from '../rows.js';
+import { BARS_RETRY, type StepRow } from '../rows.js';
 
 /** Where a line of the code stands to the run's failures. Each is known by its `seen`, and 0 is none. */
 export interface Branch {
@@ -23,58 +22,74 @@ export interface Ending {
   /** The code threw its errors together. It went on with its work after each, and that work stands. */
   gathered: boolean;
   asked: readonly Asked[];
+  /** How often the code has asked for this or its equals, in all. */
   timesAsked(request: Asked): number;
 }
 
-/**
- * Calls and children are known by their content, so one on record is the very one that the code asks for, and is
- * never made twice. These are known by a name at most, and one from a `catch` could pass for another.
- */
+/** Calls and children are known by their content, and are never made twice. One of these could come from a `catch`. */
 const REPEATABLE = new Set<StepRow['kind']>(['step', 'sleep', 'callback', 'value']);
 
 const labelOf = ({ kind, name }: Pick<StepRow, 'kind' | 'name'>) => `${kind} ${name}`;
-const isCounted = ({ kind }: Asked) => kind === 'step' || kind === 'callback';
-const isChance = ({ kind, name }: Asked) => kind === 'value' && name !== 'now';
+const isLike = (failed: Ending['failed'], each: Asked) => labelOf(each) === labelOf(failed);
+const isNamed = ({ kind }: Asked) => kind === 'step' || kind === 'callback';
+const isWork = ({ kind, completed }: Asked) => completed && kind !== 'sleep' && kind !== 'value';
 
-/**
- * What a retry must do about the requests that came after a failure.
- *
- * Once the failed step succeeds, the code makes requests that it skipped, ahead of those on record. A step that is
- * found by counting could then be given the result, or the id, of the next item in a loop. Where the record shows
- * that risk the retry is barred. Elsewhere the count is fixed, so that a request too many parks the run.
- */
-export function assess({ failed, gathered, asked, timesAsked }: Ending): Blame {
-  const since = asked.filter(({ after }) => after >= failed.seen);
-  // A time goes stale. A random value does not, and may be in a call that a retry must find again.
-  const isRedone = (each: Asked) =>
-    !gathered && each.failure >= failed.seen && REPEATABLE.has(each.kind) && !isChance(each);
+/** What a retry must do about the requests that came after a failure. */
+export function assess(ending: Ending): Blame {
+  const { failed, timesAsked } = ending;
+  const since = ending.asked.filter(({ after }) => after >= failed.seen);
   const shifted = since.filter(({ shiftedBy }) => shiftedBy >= failed.seen);
-  const steps = shifted.filter((each) => each.completed && isCounted(each));
-
-  const isLikeFailed = (each: Asked) => labelOf(each) === labelOf(failed);
-  const wentOn = gathered || steps.some(isLikeFailed);
-  const keptLabels = groupBy(
-    since.filter((each) => each.completed && !isRedone(each)),
-    labelOf,
-  );
-  const isMistakable = (step: Asked) =>
-    wentOn || !isRedone(step) ? timesAsked(step) > 1 : keptLabels.has(labelOf(step));
-  // A random value is found by the result before it, and a call that held a lost one would be made again.
-  const lastCall = shifted.findLastIndex(({ kind, completed }) => completed && !REPEATABLE.has(kind));
-  const lostChance = gathered ? shifted.slice(0, Math.max(0, lastCall)).find(isChance) : undefined;
-  // With one request for each item of a loop, the failed item has skipped none.
-  const skippedNone = shifted.every(
-    (each) => isLikeFailed(each) || each.kind === 'sleep' || each.kind === 'value',
-  );
-  const bar = skippedNone ? undefined : (steps.find(isMistakable) ?? lostChance);
-
+  const mistakable = findMistakableWork(ending, since, shifted) ?? findLostValue(ending, shifted);
+  const kept = shifted.filter((each) => each.completed && isNamed(each) && !isRedone(ending, each));
   return {
     seen: failed.seen,
-    aftermath: since.filter(isRedone).map(({ key }) => key),
-    counts: bar
-      ? [{ key: bar.key, mostAsked: 0 }]
-      : steps
-          .filter((step) => !isRedone(step))
-          .map((step) => ({ key: step.key, mostAsked: timesAsked(step) })),
+    aftermath: since.filter((each) => isRedone(ending, each)).map(({ key }) => key),
+    counts: mistakable
+      ? [{ key: mistakable.key, mostAsked: BARS_RETRY }]
+      : kept.map((step) => ({ key: step.key, mostAsked: timesAsked(step) })),
   };
+}
+
+/** A time goes stale. A random value does not, and may be in a call that a retry must find again. */
+function isRedone({ gathered, failed }: Ending, { failure, kind, name }: Asked): boolean {
+  return !gathered && failure >= failed.seen && REPEATABLE.has(kind) && (kind !== 'value' || name === 'now');
+}
+
+/** Whether the code went on to other items, rather than only clearing up. */
+function wentOn({ gathered, failed }: Ending, shifted: readonly Asked[]): boolean {
+  return gathered || shifted.some((each) => isWork(each) && isLike(failed, each));
+}
+
+/**
+ * Once the failed step succeeds, the code makes the requests that it skipped, ahead of those on record. One that
+ * is found by counting could then be given the result, or the id, of the next item in a loop.
+ */
+function findMistakableWork(ending: Ending, since: readonly Asked[], shifted: readonly Asked[]) {
+  const work = shifted.filter(isWork);
+  // With one request for each item, and at most some calls after the loop, the failed item has skipped none.
+  const isLikeFailed = (each: Asked) => isLike(ending.failed, each);
+  const loopEnd = work.findLastIndex((each) => isLikeFailed(each) || isNamed(each));
+  const skippedNone = work.slice(0, loopEnd + 1).every(isLikeFailed);
+  const isAllAlike = work.every(isLikeFailed);
+  const isLoop = wentOn(ending, shifted);
+  const keptLabels = new Set(since.filter((each) => isWork(each) && !isRedone(ending, each)).map(labelOf));
+
+  return work.find((each) => {
+    const hasEquals = ending.timesAsked(each) > 1;
+    if (!isNamed(each)) return isLoop && hasEquals && !isAllAlike;
+    if (skippedNone) return false;
+    // What only cleared up is made again, and can be mistaken only for another branch's.
+    return isLoop || !isRedone(ending, each) ? hasEquals : keptLabels.has(labelOf(each));
+  });
+}
+
+/** A value is found by the result before it, which a retry may change. A call that held it would be made again. */
+function findLostValue(ending: Ending, shifted: readonly Asked[]) {
+  if (!wentOn(ending, shifted)) return undefined;
+  const work = shifted.filter((each) => isWork(each) && !isRedone(ending, each));
+  const values = shifted
+    .slice(0, Math.max(0, shifted.indexOf(work.at(-1) as Asked)))
+    .filter((each) => each.kind === 'value' && ending.timesAsked(each) > 1);
+  const isOneForEachItem = work.length <= values.length && work.every((each) => isLike(ending.failed, each));
+  return isOneForEachItem ? undefined : values.find((each) => !isRedone(ending, each));
 }

@@ -138,16 +138,12 @@ export class Execution {
     );
   }
 
-  async #park(reason: string): Promise<Parting | undefined> {
+  async #park(
+    reason: string,
+    { steps, seen }: Unsaved = { steps: [], seen: [] },
+  ): Promise<Parting | undefined> {
     const parting: Parting = { state: 'parked', outcome: encodeOwnFailure(reason) };
-    const progress = {
-      runId: this.run.id,
-      version: this.version,
-      steps: [],
-      seen: [],
-      waits: false,
-      parting,
-    };
+    const progress = { runId: this.run.id, version: this.version, steps, seen, waits: false, parting };
     return (await this.#commit(progress, [])) ? parting : undefined;
   }
 
@@ -159,7 +155,8 @@ export class Execution {
       const hasPaused: boolean = stirred;
       if (stirred) await this.#untilQuiet();
       if (this.#isOver) return undefined;
-      if (journal.doubt) return this.#park(journal.doubt);
+      // What has just been done is kept, or each look at the parked run would do it again.
+      if (journal.doubt) return this.#park(journal.doubt, journal.takeUnsaved([], clock.now()));
       stirred = true;
       if (!this.#ending && journal.deliverNext()) continue;
       const mayGoOn = !this.#held && (this.#working > 0 || clock.now() < sliceEnd);

@@ -114,6 +114,7 @@ export class Journal {
   value<Value>(name: ValueName, now: number, make: () => Value): Value {
     const row = this.#values.take(name, { late: this.isReplaying });
     const key = row?.key ?? this.#values.keyOf(name);
+    this.#tally.countValue(name);
     this.#failures.asked({ kind: 'value', name }, key);
     if (row) return JSON.parse(must(row.value));
     const value = make();
@@ -241,7 +242,7 @@ export class Journal {
     this.#steps.delete(step.key);
     this.bytes += value?.length ?? 0;
     this.#values.moveTo(step.key);
-    if (row.kind === 'sleep') this.#tally.noteWaking(row);
+    this.#tally.noteResult();
     if (state !== 'failed') {
       this.#failures.completed(row, step.trail);
       step.resolve(must(step.request).decode(value));

@@ -15,19 +15,21 @@ export class Tally {
   /** Counts a request, and returns the key of its step. */
   next({ kind, identity, name }: Request): string {
     const stem = stemOf(kind, identity);
-    const count = (this.#counts.get(stem) ?? 0) + 1;
-    this.#counts.set(stem, count);
+    const count = this.#count(stem);
     if (count > (this.#mostAsked?.get(stem) ?? count)) {
       this.doubt =
         `Since its retry the run asks for ${kind} ${JSON.stringify(name)} more often than before, so it may have ` +
-        'been given the result of another. Cancel it, and give each a name of its own.';
+        'been given the result of another. Give each a name of its own. If this run is right, retry it with force.';
     }
     return `${stem} ${count}`;
   }
 
-  /** For a step or a callback, whose name is its identity. */
-  timesAsked({ kind, name }: Pick<StepRow, 'kind' | 'name'>): number {
-    return this.#counts.get(stemOf(kind, name)) ?? 0;
+  countValue(name: string): void {
+    this.#count(stemOf('value', name));
+  }
+
+  timesAsked({ kind, name, key }: Pick<StepRow, 'kind' | 'name'> & { key: string }): number {
+    return this.#counts.get(kind === 'value' ? stemOf(kind, name) : key.slice(0, key.lastIndexOf(' '))) ?? 0;
   }
 
   noteBound({ kind, name }: StepRow, mostAsked: number): void {
@@ -48,8 +50,14 @@ export class Tally {
     this.doubt = `The run recorded sleep "${name}", but on replay the code asks for sleep "${instead}" first. Roll the change back.`;
   }
 
-  /** The code has been given the end of this sleep. */
-  noteWaking({ name }: StepRow): void {
-    this.#editedSleeps?.delete(name);
+  /** The code has been given a result, so a sleep that it asks for next is not beside those before. */
+  noteResult(): void {
+    this.#editedSleeps = undefined;
+  }
+
+  #count(stem: string): number {
+    const count = (this.#counts.get(stem) ?? 0) + 1;
+    this.#counts.set(stem, count);
+    return count;
   }
 }
