@@ -12,8 +12,11 @@ interface Waiter {
   reject(error: Error): void;
 }
 
-/** Nothing outlives its transaction, and V8 would otherwise let a busy thread keep tens of megabytes. Less costs speed. */
-const THREAD_MEMORY = { maxYoungGenerationSizeMb: 12 };
+/**
+ * Nothing outlives its transaction, and V8 would otherwise let a busy thread keep tens of megabytes. A smaller
+ * young generation costs speed. From 2,048 MB on, the old one may grow fourfold between collections.
+ */
+const THREAD_MEMORY = { maxYoungGenerationSizeMb: 12, maxOldGenerationSizeMb: 2000 };
 
 /** The host's side of the storage thread. */
 export class SqliteStore<Context> implements Store<Context> {
