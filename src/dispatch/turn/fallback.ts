@@ -4,7 +4,7 @@ import type { MessageState } from '../../messages/types.js';
 import { type Outage, provenOutage } from '../../rules/health.js';
 import type { Policy } from '../../rules/policy.js';
 import { sql } from '../../store/sql.js';
-import { type Extra, parseExtra, readContents } from '../ledger/contents.js';
+import { type Contents, type Extra, parseExtra, readContents } from '../ledger/contents.js';
 import { findHeld } from '../ledger/hold-rows.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { encodeEnvelope } from '../ledger/message-rows.js';
@@ -19,6 +19,17 @@ export interface Case {
   to: string | null;
   payload: string | null;
   extra: Extra;
+}
+
+/** `span` is one message, at this position in `contents`. */
+export function caseAt(contents: Contents, position: number, span: LeasedSpan): Case {
+  const { addresses, payloads, extras } = contents;
+  return {
+    span,
+    to: addresses[position] ?? null,
+    payload: payloads[position] ?? null,
+    extra: parseExtra(extras[position]),
+  };
 }
 
 /** A held message's time to fall back is looked at again no sooner than this. */
@@ -95,15 +106,14 @@ export async function withdrawOverdue(ledger: Ledger, spans: readonly Span[], po
     ledger.groups.load(policy.isolated ? spans.map(({ grp }) => grp) : []),
   ]);
   await skipSuppressed(ledger, spans, contents);
-  const { addresses, payloads, extras, skips } = contents;
   const probed = new Set<Outage>();
   for (const [index, span] of spans.entries()) {
-    const extra = parseExtra(extras[index]);
-    const message = { span, to: addresses[index] ?? null, payload: payloads[index] ?? null, extra };
+    const message = caseAt(contents, index, span);
+    const { extra } = message;
     const after = extra.fallback?.[0]?.after;
     const outage = outageFor(ledger, span, policy.isolated);
     const dueAt = !outage ? Math.min(NEVER, span.rank + (after ?? NEVER)) : span.troubles ? now : span.rank;
-    const skip = skips[index];
+    const skip = contents.skips[index];
 
     if (!mayFallBack(message)) ledger.put({ ...span, leaveAt: NEVER });
     else if (dueAt > now) ledger.put({ ...span, leaveAt: dueAt });

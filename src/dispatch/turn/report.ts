@@ -1,10 +1,10 @@
 import { must } from '../../basics/errors.js';
 import { refill } from '../../rules/retry-budget.js';
-import { parseExtra, readContents } from '../ledger/contents.js';
+import { readContents } from '../ledger/contents.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { countCall } from '../ledger/provider-state.js';
 import { firstId, slice } from '../ledger/span.js';
-import type { Case } from './fallback.js';
+import { type Case, caseAt } from './fallback.js';
 import { Judge } from './judge.js';
 import { deleteLeases, freeGroupSlots, giveBack, type Lease, saveLease } from './leases.js';
 import type { LeasedSpan, Report, TurnRequest, Unused } from './protocol.js';
@@ -102,13 +102,8 @@ export async function recordReport(
 /** By id, for spans of one message each. */
 async function readCases({ tx }: Ledger, singles: readonly LeasedSpan[]): Promise<Map<number, Case>> {
   if (singles.length === 0) return new Map();
-  const { addresses, payloads, extras } = await readContents(tx, singles);
-  return new Map(
-    singles.map((span, at) => [
-      span.lastId,
-      { span, to: addresses[at] ?? null, payload: payloads[at] ?? null, extra: parseExtra(extras[at]) },
-    ]),
-  );
+  const contents = await readContents(tx, singles);
+  return new Map(singles.map((span, position) => [span.lastId, caseAt(contents, position, span)]));
 }
 
 function judgeCalls(
