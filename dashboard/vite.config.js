@@ -1,10 +1,11 @@
 import react from '@vitejs/plugin-react';
 import { defineConfig } from 'vite';
+import { embedDashboard } from '../scripts/embed-dashboard.mjs';
 
 export default defineConfig({
   // Relative URLs let the page work under any path.
   base: './',
-  plugins: [react()],
+  plugins: [react(), embedDashboard],
   build: {
     outDir: '../dist/dashboard',
     emptyOutDir: true,

@@ -1,5 +1,6 @@
 export type {
   Adapter,
+  AddressedProvider,
   CallbackActions,
   DeliveredSubscription,
   Delivery,

@@ -207,6 +207,20 @@ export interface Provider<Payload = unknown, Result = unknown, Options = unknown
   readonly settings: ProviderSettings;
 }
 
+/** A provider whose messages and subscriptions must have a `to`. */
+export interface AddressedProvider<Payload = unknown, Result = unknown, Options = unknown>
+  extends Provider<Payload, Result, Options> {
+  /** Only the compiler reads this. The adapter's `checkAddress` does the work. */
+  readonly needsTo?: true;
+}
+
+/** `any` has every key, and is left unchecked. */
+export type AddressFor<P> = string extends keyof P
+  ? unknown
+  : 'needsTo' extends keyof P
+    ? { to: string }
+    : unknown;
+
 export type PayloadOf<P> = P extends Provider<infer Payload, unknown, infer _Options> ? Payload : never;
 export type ResultOf<P> = P extends Provider<infer _Payload, infer Result, infer _Options> ? Result : never;
 export type OptionsOf<P> = P extends Provider<infer _Payload, unknown, infer Options> ? Options : never;

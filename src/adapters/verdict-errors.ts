@@ -1,3 +1,4 @@
+import { oncePerProcess } from '../basics/once-per-process.js';
 import { type Duration, toMilliseconds } from '../basics/time.js';
 import type { Reply, Verdict } from './adapter.js';
 
@@ -7,6 +8,7 @@ interface VerdictOptions {
 }
 
 /** Thrown by a handler to state a verdict. Any other throw is `retry`. */
+@oncePerProcess('VerdictError')
 export class VerdictError extends Error {
   readonly reply: Reply<never>;
 
@@ -27,6 +29,7 @@ function waitOf({ retryAfter }: { retryAfter?: Duration }): number | undefined {
 }
 
 /** Try again under the retry policy, and no sooner than `retryAfter`. */
+@oncePerProcess('Retry')
 export class Retry extends VerdictError {
   constructor(message?: string, options: VerdictOptions & { retryAfter?: Duration } = {}) {
     super('retry', message, options, { retryAfter: waitOf(options) });
@@ -39,6 +42,7 @@ export class Retry extends VerdictError {
  * @example
  * throw new Throttled('Quota reached', { retryAfter: '30s' });
  */
+@oncePerProcess('Throttled')
 export class Throttled extends VerdictError {
   constructor(
     message?: string,
@@ -49,6 +53,7 @@ export class Throttled extends VerdictError {
 }
 
 /** This message can never succeed. */
+@oncePerProcess('Rejected')
 export class Rejected extends VerdictError {
   constructor(message?: string, options: VerdictOptions = {}) {
     super('rejected', message, options);
@@ -56,6 +61,7 @@ export class Rejected extends VerdictError {
 }
 
 /** The address is dead, or with `optOut` its owner asked us to stop. */
+@oncePerProcess('Gone')
 export class Gone extends VerdictError {
   constructor(message?: string, options: VerdictOptions & { optOut?: boolean } = {}) {
     super('gone', message, options, { optOut: options.optOut });
@@ -63,6 +69,7 @@ export class Gone extends VerdictError {
 }
 
 /** A dead address, or our own wrong account: the reply does not say which. */
+@oncePerProcess('Suspect')
 export class Suspect extends VerdictError {
   constructor(message?: string, options: VerdictOptions = {}) {
     super('suspect', message, options);
@@ -70,6 +77,7 @@ export class Suspect extends VerdictError {
 }
 
 /** Our credentials or settings are wrong, so no message can succeed until they are fixed. */
+@oncePerProcess('Misconfigured')
 export class Misconfigured extends VerdictError {
   constructor(message?: string, options: VerdictOptions = {}) {
     super('misconfigured', message, options);
@@ -77,6 +85,7 @@ export class Misconfigured extends VerdictError {
 }
 
 /** The call may have arrived. */
+@oncePerProcess('Unknown')
 export class Unknown extends VerdictError {
   constructor(message?: string, options: VerdictOptions = {}) {
     super('unknown', message, options);

@@ -1,3 +1,5 @@
+import { oncePerProcess } from './once-per-process.js';
+
 export type ErrorCode =
   | 'invalid'
   | 'too_large'
@@ -17,6 +19,7 @@ export type ErrorCode =
  * @example
  * if (error instanceof GatunError && error.code === 'conflict') return reply(409);
  */
+@oncePerProcess('GatunError')
 export class GatunError extends Error {
   override readonly name: string = 'GatunError';
   readonly code: ErrorCode;

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command } from '@commander-js/extra-typings';
 import { GatunError, messageOf } from '../basics/errors.js';
-import { VERSION } from '../server/version.js';
+import { VERSION } from '../basics/version.js';
 import { backup } from './commands/backup.js';
 import { check } from './commands/check.js';
 import { copy } from './commands/copy.js';

@@ -1,3 +1,4 @@
+import type { OfProvider } from '../basics/names.js';
 import type { Duration } from '../basics/time.js';
 import type { Subscription, SubscriptionInput } from '../topics/types.js';
 
@@ -10,9 +11,12 @@ export type SubscriptionChanges = { [Field in keyof Settings]?: Settings[Field] 
   enabled?: boolean;
 };
 
-export interface EndpointsApi {
+export interface EndpointsApi<ProviderName extends string = string> {
   /** Deliveries that are waiting or have failed follow it to a new address. */
-  updateSubscription(id: string, changes: SubscriptionChanges): Promise<Subscription>;
+  updateSubscription<Next extends string = string>(
+    id: string,
+    changes: SubscriptionChanges & { fallback?: readonly OfProvider<Next, ProviderName>[] | null },
+  ): Promise<Subscription>;
   /** Gives a subscription a new secret, made by Gatun unless given. The old one signs too for `keepOld`, 24 hours by default. */
   rotateSecret(id: string, options?: { keepOld?: Duration; secret?: string }): Promise<{ secret: string }>;
   /** Sends a message again as a new one, whatever became of it. A webhook keeps its `webhook-id`. */

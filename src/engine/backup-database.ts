@@ -6,6 +6,7 @@ import { conflict, GatunError, invalid, messageOf } from '../basics/errors.js';
 import { fields, validate } from '../basics/validate.js';
 import { placeFields } from './config.js';
 import { isPostgres } from './open-store.js';
+import { requireSqliteFiles } from './sqlite-files.js';
 import { whyNotAPath } from './sqlite-path.js';
 import type { PostgresPool } from './types.js';
 
@@ -42,6 +43,7 @@ export async function backupDatabase(options: BackupOptions): Promise<BackedUp> 
   if (['-wal', '-shm', '-journal', '-bell'].some((suffix) => resolve(to) === resolve(from) + suffix))
     throw invalid('to', 'the database uses that name for a file of its own; give another');
   refuseExisting(to);
+  requireSqliteFiles('from');
   const { explainSqliteError } = await import('../store/sqlite/connection.js');
   const { copySnapshot } = await import('../store/sqlite/snapshot.js');
   try {

@@ -10,6 +10,7 @@ import type { SqliteConnection } from '../store/sqlite/connection.js';
 import type { Db } from '../store/store.js';
 import { placeFields } from './config.js';
 import { isPostgres, openStore } from './open-store.js';
+import { requireSqliteFiles } from './sqlite-files.js';
 import type { PostgresPool } from './types.js';
 
 export interface CopyOptions {
@@ -42,6 +43,7 @@ const copySchema = fields({
  */
 export async function copyDatabase(options: CopyOptions): Promise<Copied> {
   const { from, to, schema } = validate(copySchema, options);
+  requireSqliteFiles('from');
   const { SqliteConnection, explainSqliteError } = await import('../store/sqlite/connection.js');
   let connection: SqliteConnection | undefined;
   try {

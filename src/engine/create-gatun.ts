@@ -15,6 +15,7 @@ import { eventTypeSchema } from '../runtime/events.js';
 import { checkDefaultSteps } from '../runtime/message-checks.js';
 import { Runtime } from '../runtime/runtime.js';
 import { schedulesFeature } from '../schedules/api.js';
+import type { CheckedSchedules } from '../schedules/checked.js';
 import { sessionsApi } from '../sessions/api.js';
 import { readStatus } from '../status/status.js';
 import { messageWithFault, statusWithFault } from '../status/storage-fault.js';
@@ -49,7 +50,13 @@ export async function createGatun<
   T extends Topics = Topics,
   W extends Workflows = Workflows,
   C extends string = never,
->(given: GatunConfig<P, T, W, C>): Promise<Gatun<P, T, W, C>> {
+  Declared extends string = never,
+  Sends extends string = string,
+  Runs extends string = string,
+  Category extends string = string,
+>(
+  given: GatunConfig<P, T, W, C> & CheckedSchedules<P, W, C, Declared, Sends, Runs, Category>,
+): Promise<Gatun<P, T, W, C>> {
   const config = validate(configSchema, given);
   const { clock = systemClock, logger = consoleLogger, maxPayloadBytes, categories } = config;
   const providers = new Map(

@@ -5,6 +5,7 @@ import type { Seams } from '../core/index.js';
 import { SqliteStore } from '../store/sqlite/sqlite-store.js';
 import type { Store } from '../store/store.js';
 import { SEAMS } from './operations.js';
+import { requireSqliteFiles } from './sqlite-files.js';
 import { whyNotAPath } from './sqlite-path.js';
 import type { PostgresPool } from './types.js';
 
@@ -36,5 +37,5 @@ export async function openStore(
       "a Lambda function's disk does not last, so SQLite would lose messages; use PostgreSQL",
     );
   }
-  return SqliteStore.open(database, new URL('./storage-thread.js', import.meta.url));
+  return SqliteStore.open(database, requireSqliteFiles('database'));
 }

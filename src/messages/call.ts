@@ -1,5 +1,6 @@
 import { GatunError, must } from '../basics/errors.js';
 import { parseId } from '../basics/ids.js';
+import { oncePerProcess } from '../basics/once-per-process.js';
 import { callOf, type FailureCause, type FinalState, operation, readOutcomes } from '../core/index.js';
 
 /** How an awaited message ended. */
@@ -18,6 +19,7 @@ export interface Finished {
  * @example
  * if (error instanceof NotSentError && error.reason === 'gone') await forget(token);
  */
+@oncePerProcess('NotSentError')
 export class NotSentError extends GatunError {
   override readonly name = 'NotSentError';
   readonly messageId: string;

@@ -1,5 +1,6 @@
-import type { OptionsOf, PayloadOf, Providers, ResultOf } from '../adapters/adapter.js';
+import type { AddressFor, OptionsOf, PayloadOf, Providers, ResultOf } from '../adapters/adapter.js';
 import type { StepOptions } from '../adapters/settings.js';
+import type { OfProvider } from '../basics/names.js';
 import type { Page, PageQuery } from '../basics/page.js';
 import type { Duration, Instant } from '../basics/time.js';
 import type { Accepted, Attempt, FailureCause, MessageState, Receipt } from '../core/index.js';
@@ -38,30 +39,31 @@ export type Message<
 > = (
   | (WithPayload<PayloadOf<P[Name]>> & { digest?: undefined })
   | { payload?: unknown; digest: DigestOptions }
-) & {
-  to?: string;
-  lane?: Lane;
-  /** How long it stays worth sending, from its due time. */
-  ttl?: Duration;
-  sendAt?: Instant;
-  /** Within its provider and group, for 24 hours, the same key gives the same message. */
-  idempotencyKey?: string;
-  /** In place of `idempotencyKey`. */
-  dedupe?: Dedupe;
-  group?: string;
-  /** It replaces the waiting message with this key in its provider, group and address. */
-  replaceKey?: string;
-  /** One of the config's `categories`, whose hours, cap and opt-outs then apply. */
-  category?: C;
-  /** The recipient's, for the category's hours, such as `Asia/Tokyo`. */
-  timezone?: string;
-  /** How many of the limit's slots the call takes, or how much of each unit, such as `{ tokens: 2000 }`. Default 1 of each. */
-  cost?: Cost;
-  /** In the place of the provider's default. */
-  fallback?: readonly FallbackStep<P>[];
-  /** The adapter's own. */
-  options?: OptionsOf<P[Name]>;
-};
+) &
+  AddressFor<P[Name]> & {
+    to?: string;
+    lane?: Lane;
+    /** How long it stays worth sending, from its due time. */
+    ttl?: Duration;
+    sendAt?: Instant;
+    /** Within its provider and group, for 24 hours, the same key gives the same message. */
+    idempotencyKey?: string;
+    /** In place of `idempotencyKey`. */
+    dedupe?: Dedupe;
+    group?: string;
+    /** It replaces the waiting message with this key in its provider, group and address. */
+    replaceKey?: string;
+    /** One of the config's `categories`, whose hours, cap and opt-outs then apply. */
+    category?: C;
+    /** The recipient's, for the category's hours, such as `Asia/Tokyo`. */
+    timezone?: string;
+    /** How many of the limit's slots the call takes, or how much of each unit, such as `{ tokens: 2000 }`. Default 1 of each. */
+    cost?: Cost;
+    /** In the place of the provider's default. */
+    fallback?: readonly FallbackStep<P>[];
+    /** The adapter's own. */
+    options?: OptionsOf<P[Name]>;
+  };
 
 /** A message that names its provider, for batches that mix them. */
 export type AddressedMessage<P extends Providers = Providers, C extends string = string> = {
@@ -174,11 +176,17 @@ export interface MessagesApi<P extends Providers, C extends string = string> {
   ): Promise<ResultOf<P[Name]>>;
   get(id: string): Promise<MessageView | undefined>;
   /** Newest first. */
-  listMessages(query?: MessageQuery): Promise<Page<MessageSummary>>;
+  listMessages<Name extends string = string>(
+    query?: MessageQuery & OfProvider<Name, keyof P & string>,
+  ): Promise<Page<MessageSummary>>;
   /** Cancels one waiting message, or all that match, publications' deliveries included. A call under way is left to finish. */
-  cancel(target: string | CancelFilter): Promise<{ cancelled: number }>;
+  cancel<Name extends string = string>(
+    target: string | (CancelFilter & OfProvider<Name, keyof P & string>),
+  ): Promise<{ cancelled: number }>;
   /** Queues one failed message again, or all that match, within their original deadlines. */
-  replay(target: string | ReplayFilter): Promise<{ replayed: number }>;
+  replay<Name extends string = string>(
+    target: string | (ReplayFilter & OfProvider<Name, keyof P & string>),
+  ): Promise<{ replayed: number }>;
   /** Adds what the provider later reported about a message, raises a `receipt` event and acts on its verdict. A repeat is dropped. */
   addReceipt(id: string, receipt: Omit<Receipt, 'receivedAt'>): Promise<void>;
 }

@@ -1,11 +1,9 @@
-import { readFile } from 'node:fs/promises';
 import type { Context, Hono } from 'hono';
 import { secureHeaders } from 'hono/secure-headers';
 import { getMimeType } from 'hono/utils/mime';
-import { notFound } from '../basics/errors.js';
+import { found } from '../basics/errors.js';
 import { nodeBindings } from './node-bindings.js';
 
-const BUILT = new URL('../dashboard/', import.meta.url);
 const SELF = ["'self'"];
 const NONE = ["'none'"];
 
@@ -41,10 +39,8 @@ export function addDashboard(app: Hono): void {
 }
 
 async function sendFile(c: Context, name: string, cacheControl: string): Promise<Response> {
-  const bytes = await readFile(new URL(name, BUILT)).catch(() => {
-    throw notFound('dashboard file', name);
-  });
-  return c.body(new Uint8Array(bytes), 200, {
+  const { default: files } = await import('./dashboard-files.cjs');
+  return c.body(Buffer.from(found(files[name], 'dashboard file', name), 'base64'), 200, {
     'content-type': getMimeType(name) ?? 'application/octet-stream',
     'cache-control': cacheControl,
   });

@@ -1,9 +1,10 @@
 import { OpenAPIHono, type RouteConfig } from '@hono/zod-openapi';
 import { z } from 'zod';
+import { VERSION } from '../basics/version.js';
 import { CSRF_HEADER, SESSION_COOKIE } from './access.js';
+import { idempotencyHeaderSchema } from './idempotency-header.js';
 import { PROBLEM_TYPE, problemSchema } from './problems.js';
 import { type Route, successStatus } from './route.js';
-import { VERSION } from './version.js';
 
 export function openApiDocument(routesByTag: Record<string, Route[]>): object {
   const api = new OpenAPIHono();
@@ -49,6 +50,7 @@ function operation(route: Route): RouteConfig {
     request: {
       params: z.object(Object.fromEntries(params.map((name) => [name, z.string()]))),
       query,
+      headers: route.readsIdempotencyKey ? idempotencyHeaderSchema : undefined,
       body: requestBody(route),
     },
     responses: {

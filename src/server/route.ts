@@ -55,6 +55,8 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   holdsBody?: boolean;
   /** The media types of a body that the handler streams for itself. */
   streams?: readonly string[];
+  /** The handler passes what it stores through `withHeaderKey`. */
+  readsIdempotencyKey?: boolean;
   /** With no `reply`, the answer is 204. */
   reply?: z.ZodType<Reply>;
   /** Set when the reply is text of this media type rather than JSON. */

@@ -1,5 +1,6 @@
-import type { Providers, Verdict } from '../adapters/adapter.js';
+import type { AddressFor, Providers, Verdict } from '../adapters/adapter.js';
 import type { DefaultFallbackStep } from '../adapters/settings.js';
+import type { Known, OfProvider } from '../basics/names.js';
 import type { Page, PageQuery } from '../basics/page.js';
 import type { Duration } from '../basics/time.js';
 import type { MessageState } from '../core/index.js';
@@ -177,7 +178,11 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
   getTopic(name: string): Promise<TopicSummary | undefined>;
   listTopics(query?: PageQuery): Promise<Page<TopicSummary>>;
   /** Creates the topic if need be. Subscribing the same provider, address and owner again replaces the settings. */
-  subscribe(topic: string, subscription: SubscriptionInput<keyof P & string>): Promise<Subscribed>;
+  subscribe<Name extends keyof P & string, Next extends string = string>(
+    topic: string,
+    subscription: SubscriptionInput<Name> &
+      AddressFor<P[Name]> & { fallback?: readonly OfProvider<Next, keyof P & string>[] },
+  ): Promise<Subscribed>;
   /**
    * Subscribes a stream of addresses as one cohort: all of them, or none if the stream throws or one is
    * invalid. An address that is subscribed already keeps its subscription and takes the new `data` and `timezone`.
@@ -194,11 +199,13 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
     options?: { optOut?: boolean },
   ): Promise<{ removed: boolean }>;
   /** By id, or by what it is for. */
-  getSubscription(
-    target: string | { topic: string; provider: string; to?: string; owner?: string },
+  getSubscription<Name extends string = string>(
+    target: string | { topic: string; provider: Known<Name, keyof P & string>; to?: string; owner?: string },
   ): Promise<Subscription | undefined>;
   /** Those that are gone, disabled or opted out too. */
-  listSubscriptions(query?: SubscriptionQuery): Promise<Page<Subscription>>;
+  listSubscriptions<Name extends string = string>(
+    query?: SubscriptionQuery & OfProvider<Name, keyof P & string>,
+  ): Promise<Page<Subscription>>;
   publish<Name extends (keyof T & string) | (string & {})>(
     topic: Name,
     publication: PublicationInput<TopicPayload<T, Name>, keyof P & string, C>,

@@ -1,5 +1,6 @@
 import type { Providers, ResultOf } from '../adapters/adapter.js';
 import type { FetchCost } from '../adapters/http/fetch-bridge.js';
+import type { OfWorkflow } from '../basics/names.js';
 import type { Page, PageQuery } from '../basics/page.js';
 import type { Duration, Instant } from '../basics/time.js';
 import type { Message, WriteOptions } from '../messages/types.js';
@@ -257,11 +258,14 @@ export interface WorkflowsApi<W extends Workflows> {
   run(id: string): RunHandle;
   getRun(id: string): Promise<RunView | undefined>;
   /** Newest first. */
-  listRuns(
-    query?: PageQuery & { workflow?: string; group?: string; state?: RunState | readonly RunState[] },
+  listRuns<Name extends string = string>(
+    query?: PageQuery &
+      OfWorkflow<Name, keyof W & string> & { group?: string; state?: RunState | readonly RunState[] },
   ): Promise<Page<RunSummary>>;
   /** Also cancels its waiting calls and the children that it awaits. No more of its code runs. */
-  cancelRun(run: string | SingletonRun): Promise<{ cancelled: boolean }>;
+  cancelRun<Name extends string = string>(
+    run: string | (SingletonRun & OfWorkflow<Name, keyof W & string>),
+  ): Promise<{ cancelled: boolean }>;
   /**
    * Goes on with a failed or parked run, and makes again only the failures that ended it. Throws `conflict` if the
    * code began another step after one of those. `from`, a step's name or number, makes that step and all that
@@ -269,7 +273,11 @@ export interface WorkflowsApi<W extends Workflows> {
    */
   retryRun(id: string, options?: { from?: string | number }): Promise<Retried>;
   /** Gives a value to every run that waits for this key, now or later. */
-  signal(key: string, value?: unknown, options?: SignalOptions): Promise<void>;
+  signal<Name extends string = string>(
+    key: string,
+    value?: unknown,
+    options?: SignalOptions & OfWorkflow<Name, keyof W & string>,
+  ): Promise<void>;
   /** The run that made a callback. */
   getCallback(id: string): Promise<{ runId: string; workflow: string } | undefined>;
   /** Throws `not_found` for an unknown id, and `conflict` if it was completed or has timed out. */

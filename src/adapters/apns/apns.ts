@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { MINUTE } from '../../basics/time.js';
 import { fields, validate } from '../../basics/validate.js';
-import type { Delivery, Provider, Reply } from '../adapter.js';
+import type { AddressedProvider, Delivery, Reply } from '../adapter.js';
 import { checkFailure, rejectingInvalid } from '../content.js';
 import { splitOptions } from '../options.js';
 import { type ProviderSettings, withDefaultPace } from '../settings.js';
@@ -79,7 +79,7 @@ const NOBODY = '0'.repeat(64);
  * @example
  * const ios = apns({ key: readFileSync('AuthKey.p8', 'utf8'), keyId, teamId, bundleId: 'com.example.app' });
  */
-export function apns(options: ApnsOptions): Provider<ApnsPayload, ApnsResult, ApnsMessageOptions> {
+export function apns(options: ApnsOptions): AddressedProvider<ApnsPayload, ApnsResult, ApnsMessageOptions> {
   const [settings, own] = splitOptions(optionsSchema, options);
   const transport = new Http2Transport(own.endpoint?.origin ?? HOSTS[own.environment], own.ca);
   const token = new RenewingToken(() => signToken(own));

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { SECOND } from '../../basics/time.js';
 import { fields, validate } from '../../basics/validate.js';
-import type { Delivery, Provider, Reply } from '../adapter.js';
+import type { AddressedProvider, Delivery, Reply } from '../adapter.js';
 import { checkFailure, rejectingInvalid } from '../content.js';
 import { splitOptions } from '../options.js';
 import type { ProviderSettings } from '../settings.js';
@@ -50,7 +50,7 @@ type FcmDelivery = Delivery<FcmPayload | undefined, FcmMessageOptions>;
  * @example
  * const push = fcm({ serviceAccount: readFileSync('firebase-key.json', 'utf8') });
  */
-export function fcm(options: FcmOptions): Provider<FcmPayload, FcmResult, FcmMessageOptions> {
+export function fcm(options: FcmOptions): AddressedProvider<FcmPayload, FcmResult, FcmMessageOptions> {
   const [settings, { serviceAccount, projectId, endpoint, ca }] = splitOptions(optionsSchema, options);
   const project = projectId ?? serviceAccount.project_id;
   const path = `/v1/projects/${encodeURIComponent(project)}/messages:send`;

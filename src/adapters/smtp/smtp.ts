@@ -1,7 +1,7 @@
 import { domainToASCII } from 'node:url';
 import { z } from 'zod';
 import { fields, validate } from '../../basics/validate.js';
-import type { Delivery, Provider, Reply } from '../adapter.js';
+import type { AddressedProvider, Delivery, Reply } from '../adapter.js';
 import { checkFailure, rejectingInvalid } from '../content.js';
 import { splitOptions } from '../options.js';
 import type { ProviderSettings } from '../settings.js';
@@ -69,7 +69,7 @@ type MailResult = { messageId: string };
  * @example
  * const mail = smtp({ url: process.env.SMTP_URL, from: 'Shop <hello@example.com>', limit: '14/s' });
  */
-export function smtp(options: SmtpOptions): Provider<MailPayload, MailResult, MailOptions> {
+export function smtp(options: SmtpOptions): AddressedProvider<MailPayload, MailResult, MailOptions> {
   const [settings, own] = splitOptions(optionsSchema, options);
   const { host } = new URL(own.url);
   const links = own.unsubscribe && new UnsubscribeLinks(own.unsubscribe, nameOf(own.from));

@@ -1,6 +1,4 @@
-import { createRequire } from 'node:module';
-
-const require = createRequire(import.meta.url);
+import loadCalculator from './load-calculator.cjs';
 
 /** This many characters fit one segment in either encoding. */
 const ALWAYS_ONE = 70;
@@ -12,8 +10,7 @@ export function countSegments(text: string): number {
   if (text.length <= ALWAYS_ONE) return 1;
   // The calculator is slow, and a batch of announcements repeats one text.
   if (text !== last.text) {
-    // Costs are counted synchronously, so loading on first use takes `require`.
-    const { SegmentedMessage }: typeof import('sms-segments-calculator') = require('sms-segments-calculator');
+    const { SegmentedMessage } = loadCalculator();
     last = { text, segments: new SegmentedMessage(text).segmentsCount };
   }
   return last.segments;

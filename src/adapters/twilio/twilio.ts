@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { fields, validate } from '../../basics/validate.js';
-import type { Delivery, Provider, Reply } from '../adapter.js';
+import type { AddressedProvider, Delivery, Reply } from '../adapter.js';
 import { checkFailure, rejectingInvalid } from '../content.js';
 import { splitOptions } from '../options.js';
 import type { ProviderSettings } from '../settings.js';
@@ -70,9 +70,13 @@ type TwilioResult = { sid: string | undefined };
  */
 export function twilio(
   options: TwilioOptions & { channel: 'voice' },
-): Provider<VoicePayload, TwilioResult, TwilioMessageOptions>;
-export function twilio(options: TwilioOptions): Provider<SmsPayload, TwilioResult, TwilioMessageOptions>;
-export function twilio(options: TwilioOptions): Provider<unknown, TwilioResult, TwilioMessageOptions> {
+): AddressedProvider<VoicePayload, TwilioResult, TwilioMessageOptions>;
+export function twilio(
+  options: TwilioOptions,
+): AddressedProvider<SmsPayload, TwilioResult, TwilioMessageOptions>;
+export function twilio(
+  options: TwilioOptions,
+): AddressedProvider<unknown, TwilioResult, TwilioMessageOptions> {
   const [settings, own] = splitOptions(optionsSchema, options);
   const {
     accountSid,

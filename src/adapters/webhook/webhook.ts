@@ -3,7 +3,7 @@ import { invalid } from '../../basics/errors.js';
 import { DAY, type Duration, SECOND } from '../../basics/time.js';
 import { positiveDurationSchema } from '../../basics/time-schemas.js';
 import { fields, validate } from '../../basics/validate.js';
-import type { Delivery, Provider, Reply } from '../adapter.js';
+import type { AddressedProvider, Delivery, Reply } from '../adapter.js';
 import { splitOptions } from '../options.js';
 import type { ProviderSettings } from '../settings.js';
 import { Http1Transport } from '../transport/http1.js';
@@ -87,7 +87,7 @@ const messageOptionsSchema = fields({
  */
 export function webhook<Payload = unknown>(
   options?: WebhookOptions,
-): Provider<Payload, undefined, WebhookMessageOptions> {
+): AddressedProvider<Payload, undefined, WebhookMessageOptions> {
   const [settings, own] = splitOptions(optionsSchema, options);
   const transport = new Http1Transport({ publicOnly: !own.allowPrivate, ca: own.ca });
   const rowOf = (status: number) =>

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { invalid } from '../../basics/errors.js';
 import { DAY, SECOND } from '../../basics/time.js';
 import { fields, validate } from '../../basics/validate.js';
-import type { Delivery, Provider, Reply } from '../adapter.js';
+import type { AddressedProvider, Delivery, Reply } from '../adapter.js';
 import { rejectingInvalid, secondsLeft } from '../content.js';
 import { splitOptions } from '../options.js';
 import { type ProviderSettings, withDefaultPace } from '../settings.js';
@@ -37,7 +37,7 @@ const LONGEST_TTL = (28 * DAY) / SECOND;
  */
 export function webpush<Payload = unknown>(
   options: WebPushOptions,
-): Provider<Payload, undefined, WebPushMessageOptions> {
+): AddressedProvider<Payload, undefined, WebPushMessageOptions> {
   const [settings, own] = splitOptions(optionsSchema, options);
   if (!isKeyPair(own))
     throw invalid('privateKey', 'does not belong to publicKey; give the two halves of one pair');

@@ -214,6 +214,7 @@ export const messageRoutes = [
     checkedByEngine: true,
     accepts: true,
     reply: s.acceptedReply,
+    readsIdempotencyKey: true,
     touches: ({ body }) => providersOf(body),
     handle: ({ gatun, c, body: { provider, ...message } }) => gatun.send(provider, withHeaderKey(c, message)),
   }),
@@ -233,6 +234,7 @@ export const messageRoutes = [
     }),
     accepts: true,
     reply: z.object({ ids: z.array(s.text), duplicates: z.array(z.int()).optional() }),
+    readsIdempotencyKey: true,
     touches: ({ body }) => body.messages.flatMap(providersOf),
     handle: ({ gatun, c, body }) =>
       gatun.sendBatch(body.messages.map((message, index) => withHeaderKey(c, message, ` #${index}`))),
@@ -248,6 +250,7 @@ export const messageRoutes = [
     body: newMessage,
     checkedByEngine: true,
     reply: z.object({ result: s.anyJson }),
+    readsIdempotencyKey: true,
     touches: ({ body }) => providersOf(body),
     handle: async ({ gatun, waits, c, query, body: { provider, ...message } }) => ({
       result: await waits.hold(

@@ -76,6 +76,7 @@ export const publicationRoutes = [
     checkedByEngine: true,
     accepts: true,
     reply: s.acceptedReply,
+    readsIdempotencyKey: true,
     touches: async ({ gatun, params, body }) => [
       only.topic(params.topic),
       ...(await touchedBySubscription(gatun, body.subscription)),

@@ -81,6 +81,7 @@ export const runRoutes = [
     maxValues: MAX_RUN_VALUES,
     accepts: true,
     reply: s.idReply,
+    readsIdempotencyKey: true,
     touches: ({ body }) => [only.workflow(body.workflow)],
     handle: async ({ gatun, c, body: { workflow, input, ...options } }) => ({
       id: (await gatun.startRun(workflow, input, withHeaderKey(c, options))).id,
@@ -192,6 +193,7 @@ export const runRoutes = [
       idempotencyKey: s.text.optional(),
     }),
     maxValues: MAX_RUN_VALUES,
+    readsIdempotencyKey: true,
     touches: ({ body }) => [only.workflow(body.workflow)],
     handle: ({ gatun, c, body: { key, value, ...options } }) =>
       gatun.signal(key, value, withHeaderKey(c, options)),

@@ -6,6 +6,7 @@ import { FORMAT_VERSION, formatVersion, migrate } from '../migrate.js';
 import { sql } from '../sql.js';
 import type { Committed, Db, Mode, RunOptions, Store, StoreOperation } from '../store.js';
 import { borrow } from './borrow.js';
+import { certificateAdvice } from './certificate-advice.js';
 import { Deadlines, Silence } from './deadlines.js';
 import { IdBlocks } from './id-blocks.js';
 import { Listener } from './listener.js';
@@ -211,6 +212,7 @@ function explainFullDisk(cause: unknown): unknown {
 }
 
 function unavailable(cause: unknown): GatunError {
-  const reason = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
+  const first = cause instanceof AggregateError ? cause.errors[0] : cause;
+  const reason = messageOf(first) + certificateAdvice(first);
   return new GatunError('storage_unavailable', `PostgreSQL cannot be reached: ${reason}`, { cause });
 }
