@@ -5,8 +5,8 @@ import { build } from 'vite';
 
 const { exports, dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
-/** These have no CommonJS form, so they are compiled in. */
-const COMPILED_IN = ['devalue', 'jose', 'parse-duration', 'web-push'];
+/** These have no CommonJS form, or one with other exports, so they are compiled in. */
+const COMPILED_IN = ['devalue', 'fast-xml-builder', 'jose', 'parse-duration', 'web-push'];
 const DASHBOARD_FILES = /dashboard-files\.cjs$/;
 
 const entries = Object.values(exports)
@@ -27,6 +27,7 @@ await build({
     license: { fileName: 'LICENSES.md' },
     rolldownOptions: {
       input: Object.fromEntries(entries),
+      preserveEntrySignatures: 'strict',
       external: DASHBOARD_FILES,
       output: {
         format: 'cjs',

@@ -9,7 +9,6 @@ import {
   http,
   type MessageQuery,
   type Provider,
-  type Providers,
   queue,
   type Schedule,
   webhook,
@@ -149,7 +148,7 @@ await app.pause({ provider: 'mail', resaon: 'a' });
 // @ts-expect-error: no address
 await app.send('mail', { payload: letter });
 // @ts-expect-error: no address
-await app.sendMany('sms', [{ payload: 'Hi' }]);
+await app.sendMany('sms', [{ payload: { text: 'Hi' } }]);
 // @ts-expect-error: no address
 await app.call('push', { payload: {} });
 // @ts-expect-error: no address
@@ -163,7 +162,9 @@ await app.subscribe('news', { provider: 'mail' });
 // @ts-expect-error: no address
 await createGatun({ ...full, schedules: { a: { ...daily, send: { provider: 'mail', payload: letter } } } });
 
-await app.sendMany('sms', [{ to, payload: 'Hi', fallback: [{ provider: 'mail', payload: letter }] }]);
+await app.sendMany('sms', [
+  { to, payload: { text: 'Hi' }, fallback: [{ provider: 'mail', payload: letter }] },
+]);
 await app.call('push', { to, payload: {} });
 await app.send('ios', { to, payload: { aps: {} } });
 await app.subscribe('news', { provider: 'jobs' });
@@ -189,6 +190,6 @@ await createGatun<typeof base.providers>({ database: './gatun.db', providers: ba
 app satisfies Gatun;
 createApp(app, { keys: [] });
 addressed.mail satisfies Provider<typeof letter>;
-export const pauseOne = <P extends Providers>(any: Gatun<P>, provider: keyof P & string) =>
+export const pauseOne = <P extends GatunConfig['providers']>(any: Gatun<P>, provider: keyof P & string) =>
   any.pause({ provider });
-export const open = <P extends Providers>(config: GatunConfig<P>) => createGatun(config);
+export const open = <P extends GatunConfig['providers']>(config: GatunConfig<P>) => createGatun(config);

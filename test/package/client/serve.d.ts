@@ -1,0 +1,1 @@
+export function withServer(use: (url: string, key: string) => Promise<void>): Promise<void>;
