@@ -6,7 +6,7 @@ import { build } from 'vite';
 const { exports, dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /** These have no CommonJS form, or one with other exports, so they are compiled in. */
-const COMPILED_IN = ['devalue', 'fast-xml-builder', 'jose', 'parse-duration', 'web-push'];
+const COMPILED_IN = ['devalue', 'fast-xml-builder', 'jose', 'parse-duration'];
 const DASHBOARD_FILES = /dashboard-files\.cjs$/;
 
 const entries = Object.values(exports)
@@ -28,6 +28,7 @@ await build({
     rolldownOptions: {
       input: Object.fromEntries(entries),
       preserveEntrySignatures: 'strict',
+      checks: { ineffectiveChunkOptimization: false },
       external: DASHBOARD_FILES,
       output: {
         format: 'cjs',

@@ -3,7 +3,7 @@ import { providerFromConfig } from '../../dist/adapters/from-config.js';
 import { scriptsLoadedBy } from '../support/loaded-scripts.js';
 import { invalidField } from './support/harness.js';
 
-const LIBRARIES = ['undici', 'ipaddr.js', 'jose', 'nodemailer', 'web-push', 'sms-segments-calculator'];
+const LIBRARIES = ['undici', 'ipaddr.js', 'jose', 'nodemailer', 'http_ece', 'sms-segments-calculator'];
 
 /** Runs `code` in a new process, and says which of the adapters' libraries it compiled. */
 async function librariesLoadedBy(code) {

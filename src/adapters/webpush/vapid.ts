@@ -35,36 +35,24 @@ export function isKeyPair({ publicKey, privateKey }: Vapid): boolean {
   }
 }
 
-/** Spelt out because users' compilers read this file's declarations, and users lack web-push's types. */
-interface Signer {
-  getVapidHeaders(
-    origin: string,
-    subject: string,
-    publicKey: string,
-    privateKey: string,
-    encoding: 'aes128gcm',
-  ): { Authorization: string };
-}
-
-/** web-push signs for twelve hours. */
+/** Half the life of a signature. */
 const REUSE_FOR = 6 * HOUR;
 /** Subscribers choose the origins, so their number needs a bound. */
 const MAX_ORIGINS = 1000;
 
 /** The `Authorization` header for each push service, signed once and not for every push. */
 export class VapidHeaders {
-  readonly #signed = new Map<string, { value: string; until: number }>();
+  readonly #signed = new Map<string, { value: Promise<string>; until: number }>();
   readonly #vapid: Vapid;
 
   constructor(vapid: Vapid) {
     this.#vapid = vapid;
   }
 
-  for(origin: string, { getVapidHeaders }: Signer): string {
+  for(origin: string, authorize: (origin: string, vapid: Vapid) => Promise<string>): Promise<string> {
     const known = this.#signed.get(origin);
     if (known && Date.now() < known.until) return known.value;
-    const { subject, publicKey, privateKey } = this.#vapid;
-    const value = getVapidHeaders(origin, subject, publicKey, privateKey, 'aes128gcm').Authorization;
+    const value = authorize(origin, this.#vapid);
     if (this.#signed.size >= MAX_ORIGINS) this.#signed.clear();
     this.#signed.set(origin, { value, until: Date.now() + REUSE_FOR });
     return value;

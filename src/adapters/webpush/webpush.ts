@@ -43,13 +43,13 @@ export function webpush<Payload = unknown>(
     throw invalid('privateKey', 'does not belong to publicKey; give the two halves of one pair');
   const transport = new Http1Transport({ publicOnly: !own.allowPrivate, ca: own.ca });
   const vapid = new VapidHeaders(own);
-  let library: typeof import('web-push') | undefined;
+  let library: typeof import('./cryptography.js') | undefined;
 
   async function deliver(delivery: Delivery<Payload, WebPushMessageOptions>): Promise<Reply<undefined>> {
-    library ??= await import('web-push');
+    library ??= await import('./cryptography.js');
     const url = endpointOf(delivery);
     const headers: Record<string, string> = {
-      authorization: vapid.for(url.origin, library),
+      authorization: await vapid.for(url.origin, library.authorize),
       ttl: String(secondsLeft(delivery, LONGEST_TTL) ?? LONGEST_TTL),
       urgency: URGENCY[delivery.lane],
     };
@@ -57,8 +57,7 @@ export function webpush<Payload = unknown>(
     if (delivery.options?.topic) headers.topic = delivery.options.topic;
     let body: Buffer | undefined;
     if (plaintext !== undefined) {
-      const { p256dh, auth } = recipientKeys(delivery);
-      body = library.encrypt(p256dh, auth, plaintext, 'aes128gcm').cipherText;
+      body = library.encrypt(plaintext, recipientKeys(delivery));
       headers['content-encoding'] = 'aes128gcm';
       headers['content-type'] = 'application/octet-stream';
     }
@@ -88,7 +87,7 @@ export function webpush<Payload = unknown>(
       },
       checkOptions,
       async open() {
-        [library] = await Promise.all([import('web-push'), transport.open()]);
+        [library] = await Promise.all([import('./cryptography.js'), transport.open()]);
       },
       deliver: rejectingInvalid(deliver),
       check: async () => 'The VAPID keys are a pair. Push services have no account to test.',

@@ -1,0 +1,23 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    # .ci/run installs Debian's packages. On Ubuntu, chromium is only a snap.
+    container:
+      image: node:20-bookworm
+      options: --init --shm-size=5g
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: .ci/run
