@@ -1,3 +1,4 @@
+import type { DefaultFallbackStep } from '../adapters/settings.js';
 import type { OfProvider } from '../basics/names.js';
 import type { Duration } from '../basics/time.js';
 import type { Subscription, SubscriptionInput } from '../topics/types.js';
@@ -15,7 +16,9 @@ export interface EndpointsApi<ProviderName extends string = string> {
   /** Deliveries that are waiting or have failed follow it to a new address. */
   updateSubscription<Next extends string = string>(
     id: string,
-    changes: SubscriptionChanges & { fallback?: readonly OfProvider<Next, ProviderName>[] | null },
+    changes: SubscriptionChanges & {
+      fallback?: readonly (DefaultFallbackStep & OfProvider<Next, ProviderName>)[] | null;
+    },
   ): Promise<Subscription>;
   /** Gives a subscription a new secret, made by Gatun unless given. The old one signs too for `keepOld`, 24 hours by default. */
   rotateSecret(id: string, options?: { keepOld?: Duration; secret?: string }): Promise<{ secret: string }>;

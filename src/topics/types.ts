@@ -181,7 +181,9 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
   subscribe<Name extends keyof P & string, Next extends string = string>(
     topic: string,
     subscription: SubscriptionInput<Name> &
-      AddressFor<P[Name]> & { fallback?: readonly OfProvider<Next, keyof P & string>[] },
+      AddressFor<P[Name]> & {
+        fallback?: readonly (DefaultFallbackStep & OfProvider<Next, keyof P & string>)[];
+      },
   ): Promise<Subscribed>;
   /**
    * Subscribes a stream of addresses as one cohort: all of them, or none if the stream throws or one is

@@ -168,7 +168,12 @@ await app.sendMany('sms', [
 await app.call('push', { to, payload: {} });
 await app.send('ios', { to, payload: { aps: {} } });
 await app.subscribe('news', { provider: 'jobs' });
-await app.subscribe('news', { provider: 'sms', to, fallback: [{ provider: 'mail' }, { provider: 'web' }] });
+await app.subscribe('news', {
+  provider: 'sms',
+  to,
+  fallback: [{ provider: 'mail', to }, { provider: 'web' }],
+});
+await app.updateSubscription('1', { fallback: [{ provider: 'mail', to }] });
 await app.pause({ provider: 'mail', workflow: 'tidy', reason: 'A test' });
 await app.pause();
 

@@ -15,7 +15,13 @@ const provider = await fakeProvider({ respond: () => ({ status: 201, body: { sid
 const ROUTE = 'app/send/route.js';
 
 function environment(settings) {
-  return { ...process.env, NEXT_TELEMETRY_DISABLED: '1', NEXT_IGNORE_INCORRECT_LOCKFILE: '1', PROVIDER_URL: provider.url, ...settings };
+  return {
+    ...process.env,
+    NEXT_TELEMETRY_DISABLED: '1',
+    NEXT_IGNORE_INCORRECT_LOCKFILE: '1',
+    PROVIDER_URL: provider.url,
+    ...settings,
+  };
 }
 
 /** Runs `next dev` or `next start` while `use` posts to the route. */
