@@ -7,8 +7,9 @@ import { invalid } from '../basics/errors.js';
  */
 export function requireSqliteFiles(field: string): URL {
   // A CommonJS bundle has no URL. The path also leads there from dist/cjs.
-  const entry = import.meta.url && new URL('../engine/storage-thread.js', import.meta.url);
-  if (entry && existsSync(entry)) return entry;
+  const entry = import.meta.url ? new URL('../engine/storage-thread.js', import.meta.url) : undefined;
+  // Next.js copies the file under another name, to where it cannot run.
+  if (entry?.pathname.endsWith('/engine/storage-thread.js') && existsSync(entry)) return entry;
   throw invalid(
     field,
     "SQLite needs Gatun's storage-thread.js and the native addon better-sqlite3, which a bundle cannot hold. " +

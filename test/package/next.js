@@ -1,6 +1,6 @@
 // Installs the tarball in a Next.js application that follows docs/in-your-application.md, and sends from its route.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, readFileSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -80,6 +80,19 @@ async function buildAndStart(settings) {
   await withNext('start', env, (url) => expectToSend(url, 'first'));
 }
 
+async function refuseBundledSqlite() {
+  startAfresh();
+  const env = environment({ DATABASE: './bundled.db' });
+  const args = ['dev', '--hostname', '127.0.0.1', '--port', await freePort()];
+  const { stderr } = spawnSync(command('next'), args, {
+    cwd: folder,
+    env,
+    encoding: 'utf8',
+    timeout: 120_000,
+  });
+  assert.match(stderr, /SQLite needs .*serverExternalPackages/);
+}
+
 const steps = {
   async install() {
     copy('next-app', '.');
@@ -87,6 +100,7 @@ const steps = {
   },
   reloadOnPostgres: () => reload({ DATABASE: postgres.url, SCHEMA: 'development' }),
   reloadOnSqlite: () => reload({ DATABASE: './development.db', EXTERNAL: '1' }),
+  refuseBundledSqlite,
   buildOnPostgres: () => buildAndStart({ DATABASE: postgres.url, SCHEMA: 'production' }),
   buildOnSqlite: () => buildAndStart({ DATABASE: './production.db', EXTERNAL: '1' }),
 };
