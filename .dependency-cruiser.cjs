@@ -4,7 +4,7 @@ const LAYERS = [
   ['cli', 'demo'],
   ['server', 'aws', 'config-file', 'importing', 'testing'],
   ['engine'],
-  ['holds', 'retention', 'addresses', 'erasure'],
+  ['holds', 'retention', 'addresses', 'erasure', 'encryption'],
   ['schedules'],
   ['workflows'],
   ['queues', 'endpoints'],

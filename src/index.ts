@@ -51,6 +51,7 @@ export type {
   Received,
   Suppression,
 } from './core/index.js';
+export type { Encryption, Resealed } from './encryption/types.js';
 export type * from './endpoints/types.js';
 export { type BackedUp, type BackupOptions, backupDatabase } from './engine/backup-database.js';
 export { type Copied, type CopyOptions, copyDatabase } from './engine/copy-database.js';

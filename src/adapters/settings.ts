@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Duration } from '../basics/time.js';
 import { durationSchema, positiveDurationSchema } from '../basics/time-schemas.js';
-import { fields } from '../basics/validate.js';
+import { fields, unsealedSchema } from '../basics/validate.js';
 import type { Lane } from '../rules/lanes.js';
 import type { Limit } from '../rules/limit.js';
 import { laneSchema, limitSchema, type RetryOptions, retrySchema } from '../rules/schemas.js';
@@ -75,7 +75,7 @@ export const MAX_STEPS = 8;
 
 export const stepFields = {
   provider: z.string(),
-  options: z.unknown().optional(),
+  options: unsealedSchema.optional(),
   after: durationSchema.optional(),
   afterUnknown: z.boolean().optional(),
   unlessDelivered: positiveDurationSchema.optional(),

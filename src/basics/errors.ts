@@ -7,6 +7,7 @@ export type ErrorCode =
   | 'storage_full'
   | 'storage_unavailable'
   | 'incompatible_database'
+  | 'sealed'
   | 'not_sent'
   | 'run_failed'
   | 'timeout';

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { findExcess, MAX_ITEMS } from './count-items.js';
 import { GatunError, invalid } from './errors.js';
+import { isSealed } from './keyring.js';
 
 const FIRST_ERROR: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true, async: false };
 
@@ -90,3 +91,6 @@ export function relocate(error: unknown, path: string): unknown {
   const field = error.field === 'input' ? path : fieldPath(path, error.field);
   return new GatunError(error.code, field + error.message.slice(error.field.length), { field });
 }
+
+/** For a value that is sealed in its place. One that only looked sealed would be opened for whoever gave it. */
+export const unsealedSchema = z.unknown().refine((value) => !isSealed(value), 'must not be sealed text');

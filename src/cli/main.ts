@@ -17,6 +17,7 @@ import { cancel, messages, replay, resend, send } from './commands/messages.js';
 import { probe } from './commands/probe.js';
 import { publications, publish } from './commands/publications.js';
 import { queues } from './commands/queues.js';
+import { reseal } from './commands/reseal.js';
 import { runs } from './commands/runs.js';
 import { schedules } from './commands/schedules.js';
 import { serve } from './commands/serve.js';
@@ -49,6 +50,7 @@ const COMMANDS = {
     optOut,
     importOptOuts,
     erase,
+    reseal,
     limit,
     group,
   ],

@@ -1,6 +1,7 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { formatId } from '../basics/ids.js';
+import { isSealed, unlessSealed } from '../basics/keyring.js';
 import { NEVER } from '../basics/time.js';
 import { among, sql } from '../store/sql.js';
 import type { Contents } from './contents.js';
@@ -163,9 +164,12 @@ export async function addDigestPayloads(
   );
   let position = 0;
   for (const { count, digest } of spans) {
-    if (digest?.members)
-      contents.payloads[position] =
-        `[${digest.members.map(({ lastId }) => payloads.get(lastId) ?? 'null').join()}]`;
+    if (digest?.members) {
+      const stored = digest.members.map(({ lastId }) => payloads.get(lastId) ?? 'null');
+      const plain = stored.map((text) => unlessSealed(() => db.keyring.open(text)) ?? text);
+      // One that is still sealed stands for the whole, which the worker then leaves alone.
+      contents.payloads[position] = plain.find(isSealed) ?? `[${plain.join()}]`;
+    }
     position += count;
   }
 }

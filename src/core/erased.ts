@@ -1,3 +1,5 @@
+import type { Answered } from './call-record.js';
+import { fromRecord, toRecord } from './call-record.js';
 import type { Extra } from './contents.js';
 import { changed, type Span } from './span.js';
 import type { ReportedReply } from './turn/protocol.js';
@@ -13,16 +15,14 @@ export function asErased(span: Span): Span {
   });
 }
 
-/** For what follows the duration in a `CallRecord`. It keeps the code, and tells whoever awaits a result why there is none. */
-export function withoutResult(record: readonly unknown[]): unknown[] {
-  const [code = null] = Object(record[0]).body === undefined ? record : record.slice(1);
-  return [code, null, 'result has been erased.'];
+/** Keeps the code, and tells whoever awaits a result why there is none. */
+export function withoutResult<Call extends Answered>(call: Call): Call {
+  return { ...call, body: undefined, result: undefined, whyNoResult: 'result has been erased.' };
 }
 
 /** What may be kept of the reply to a call that was under way when its message was erased. */
 export function withoutContent(reply: ReportedReply | string): ReportedReply | string {
-  if (typeof reply === 'string')
-    return `,${JSON.stringify(withoutResult(JSON.parse(`[${reply.slice(1)}]`))).slice(1, -1)}`;
+  if (typeof reply === 'string') return toRecord(withoutResult(fromRecord(reply)));
   const result = reply.result === undefined ? undefined : (withoutContent(reply.result) as string);
   return { ...reply, result, detail: undefined, body: undefined, addresses: undefined };
 }

@@ -59,7 +59,6 @@ export {
   subscriptionOfScope,
 } from './source.js';
 export {
-  type CallRecord,
   type DigestTerms,
   deadlineOf,
   type Ending,
@@ -203,7 +202,17 @@ export { type Search, searchMessages } from './reads/search.js';
 
 // Holds, suppressions, keys and the state of providers
 
+export {
+  type Answered,
+  parseCalls,
+  type RecordedCall,
+  resealAnswer,
+  toCall,
+  toRecord,
+} from './call-record.js';
 export { MAX_DIGEST_BYTES } from './digests.js';
+export { alertSealed } from './failures/still-sealed.js';
+export { openAt, resealExtra, type Treatment, treatExtra } from './sealing.js';
 export { toGate } from './tables/groups.js';
 export {
   ANNOUNCED,
@@ -235,3 +244,4 @@ export {
   RATE_STEP,
   RATE_STEPS,
 } from './tables/provider-state.js';
+export { SEALED_MESSAGE_COLUMNS } from './tables/sealed-columns.js';

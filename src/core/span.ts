@@ -129,6 +129,8 @@ export interface Attempts {
   readonly sent?: Sent;
   /** This step is a deliberate repeat: an earlier provider accepted it, and reported no failure. */
   readonly repeats?: { readonly provider: string; readonly record: string };
+  /** The `wakeAt` of its wait for a worker that can open it. */
+  readonly sealedUntil?: number;
   /** Times that a worker has died or frozen with it leased. */
   readonly crashes?: number;
   /** Its latest receive from a queue. The token tells that receipt from earlier ones. */
@@ -250,7 +252,7 @@ export interface Ending {
   detail?: string;
   /** The person asked us to stop, so no fallback may follow. */
   optOut?: boolean;
-  /** For `sent`: one `CallRecord` for each message, as JSON. */
+  /** For `sent`: the stored call of each message. */
   calls?: string[];
 }
 
@@ -262,26 +264,17 @@ export function replacedBy(id: string): Ending {
 
 export const EXPIRED: Ending = { state: 'expired' };
 
-/** The call that succeeded. Its start is counted back from the time at which it was recorded. */
-export type CallRecord = [
-  startedBefore: number,
-  duration: number,
-  code?: string | number | null,
-  result?: unknown,
-  whyNoResult?: string,
-];
-
 /** A call that succeeded. */
 export interface Sent {
   readonly startedAt: number;
   readonly duration: number;
-  /** What follows the duration in its `CallRecord`, as JSON. */
+  /** As `toRecord` makes it. */
   readonly record: string;
   /** A receipt has said that it was not delivered. */
   readonly failure?: boolean;
 }
 
-/** A `CallRecord` as JSON, for a call that is recorded now. */
+/** The stored form of a call that is recorded now. */
 export function callRecord(call: Sent, now: number): string {
   return `[${Math.round(now - call.startedAt)},${call.duration}${call.record}]`;
 }

@@ -3,7 +3,7 @@ import { operation, redirectBatch, type SubscriptionKey, wakeRetries } from '../
 import { sql } from '../store/sql.js';
 import { changeSubscriptions } from '../topics/change-subscriptions.js';
 import { presentSubscriptions } from '../topics/read-subscriptions.js';
-import { extraOf } from '../topics/rows.js';
+import { openExtra } from '../topics/rows.js';
 import {
   byIdentity,
   type PreparedSubscription,
@@ -74,7 +74,11 @@ export const rotate = operation(
   'write',
   async (tx, { key, secret, keepOld }: { key: SubscriptionKey; secret: string; keepOld: number }) => {
     const { lock, row: before } = await lockSubscription(tx, key);
-    const { secrets = before.owner ? [] : [undefined], formerSecrets = [], ...rest } = extraOf(before);
+    const {
+      secrets = before.owner ? [] : [undefined],
+      formerSecrets = [],
+      ...rest
+    } = openExtra(before, tx.db.keyring);
     // A repeat of the request changes nothing.
     if (secrets.length === 1 && secrets[0] === secret) return;
     const until = lock.now + keepOld;

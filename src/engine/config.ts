@@ -5,6 +5,7 @@ import type { Logger } from '../basics/logger.js';
 import { DAY } from '../basics/time.js';
 import { durationSchema } from '../basics/time-schemas.js';
 import { fields, lineSchema, nameSchema } from '../basics/validate.js';
+import { encryptionSchema } from '../encryption/config.js';
 import { categorySchema } from '../runtime/categories.js';
 import type { Topic } from '../topics/types.js';
 import type { Workflow } from '../workflows/types.js';
@@ -56,6 +57,7 @@ export const configSchema = fields({
     .min(1)
     .max(128 * 2 ** 20)
     .default(8 * 2 ** 20),
+  encryption: encryptionSchema.optional(),
   disarm: lineSchema(200).optional(),
   logger: having<Logger>('warn', 'give a logger with info, warn and error, such as pino()').optional(),
   clock: having<Clock>('after', 'give virtualClock() from gatun/testing').optional(),

@@ -2,8 +2,10 @@ import type { Providers } from '../adapters/adapter.js';
 import { resolveProvider } from '../adapters/resolve.js';
 import { keyingOf, rekey } from '../addresses/rekey.js';
 import { systemClock } from '../basics/clock.js';
+import { Keyring } from '../basics/keyring.js';
 import { consoleLogger } from '../basics/logger.js';
 import { validate, within } from '../basics/validate.js';
+import { encryptionApi } from '../encryption/api.js';
 import { endpointsApi } from '../endpoints/api.js';
 import { erasureApi } from '../erasure/api.js';
 import { disarmOnce, holdsApi } from '../holds/api.js';
@@ -55,10 +57,20 @@ export async function createGatun<
   const providers = new Map(
     Object.entries(config.providers).map(([name, each]) => [name, resolveProvider(name, each)]),
   );
-  const format = new FormatWatch(await openStore(config.database, config.schema, logger));
+  const keyring = new Keyring(config.encryption?.keys);
+  const format = new FormatWatch(await openStore(config.database, config.schema, keyring, logger));
   const store = new StorageHealth(format);
   const renders = Object.keys(config.topics).filter((name) => config.topics[name]?.render);
-  const runtime = new Runtime({ store, providers, clock, logger, maxPayloadBytes, renders, categories });
+  const runtime = new Runtime({
+    store,
+    providers,
+    clock,
+    logger,
+    maxPayloadBytes,
+    renders,
+    categories,
+    keyring,
+  });
   try {
     // The methods are written once for any provider. The type parameters only narrow what callers may pass.
     return (await assemble(runtime, config, store, format.outdated)) as unknown as Gatun<P, T, W, C>;
@@ -138,6 +150,7 @@ async function assemble(
     ...limitsApi(runtime),
     ...suppressionsApi(runtime),
     ...erasureApi(runtime, { ...messages.api, ...topics.api }),
+    ...encryptionApi(runtime),
     ...sessionsApi(runtime),
     ...keysApi(runtime),
     providers: config.providers,

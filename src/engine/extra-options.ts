@@ -49,6 +49,7 @@ const ARGUMENTS: Partial<Record<keyof Gatun, number>> = {
   retryRun: 2,
   signal: 3,
   completeCallback: 2,
+  reseal: 0,
   createKey: 1,
   getKey: 1,
   revokeKey: 1,

@@ -1,5 +1,6 @@
 import type { Pool } from 'pg';
 import { invalid } from '../basics/errors.js';
+import { Keyring } from '../basics/keyring.js';
 import type { Logger } from '../basics/logger.js';
 import type { Seams } from '../core/index.js';
 import { SqliteStore } from '../store/sqlite/sqlite-store.js';
@@ -22,11 +23,12 @@ function explainBadUrl(error: unknown): never {
 export async function openStore(
   database: string | PostgresPool,
   schema: string,
+  keyring = new Keyring(),
   logger?: Logger,
 ): Promise<Store<Seams>> {
   if (typeof database !== 'string' || isPostgres(database)) {
     const { PostgresStore } = await import('../store/postgres/postgres-store.js');
-    return PostgresStore.open(database as string | Pool, schema, SEAMS, logger).catch(explainBadUrl);
+    return PostgresStore.open(database as string | Pool, schema, SEAMS, keyring, logger).catch(explainBadUrl);
   }
   const problem = whyNotAPath(database);
   if (problem) throw invalid('database', problem);
@@ -36,5 +38,5 @@ export async function openStore(
       "a Lambda function's disk does not last, so SQLite would lose messages; use PostgreSQL",
     );
   }
-  return SqliteStore.open(database, new URL('./storage-thread.js', import.meta.url));
+  return SqliteStore.open(database, new URL('./storage-thread.js', import.meta.url), keyring);
 }

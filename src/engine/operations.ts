@@ -12,6 +12,7 @@ import {
   settle,
   takeTurn,
 } from '../core/index.js';
+import { encryptionOperations } from '../encryption/operations.js';
 import { followCalls } from '../endpoints/failing.js';
 import { endpointOperations } from '../endpoints/operations.js';
 import { erasureOperations } from '../erasure/operations.js';
@@ -44,6 +45,7 @@ export const OPERATIONS: readonly AnyOperation[] = [
   ...messageOperations,
   ...addressOperations,
   ...erasureOperations,
+  ...encryptionOperations,
   ...holdOperations,
   ...limitOperations,
   ...suppressionOperations,

@@ -2,6 +2,7 @@ import type { Providers } from '../adapters/adapter.js';
 import type { Clock } from '../basics/clock.js';
 import type { Logger } from '../basics/logger.js';
 import type { Duration } from '../basics/time.js';
+import type { Encryption, EncryptionApi } from '../encryption/types.js';
 import type { EndpointsApi } from '../endpoints/types.js';
 import type { ErasureApi } from '../erasure/types.js';
 import type { HoldsApi } from '../holds/types.js';
@@ -43,6 +44,7 @@ export interface GatunConfig<
   retention?: { finished?: Duration; failed?: Duration };
   /** The largest payload or result, in bytes. Default 8 MiB. */
   maxPayloadBytes?: number;
+  encryption?: Encryption;
   /** Holds `bulk` and each schedule, once per label. Default: the `GATUN_DISARM` variable. */
   disarm?: string;
   logger?: Logger;
@@ -80,6 +82,7 @@ export interface Gatun<
     EventsApi,
     TopicsApi<P, T, C>,
     EndpointsApi,
+    EncryptionApi,
     QueuesApi<P>,
     SchedulesApi,
     WorkflowsApi<W> {

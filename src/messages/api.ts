@@ -3,6 +3,7 @@ import type { Providers, ReceiptVerdict } from '../adapters/adapter.js';
 import { RECEIPT_VERDICTS } from '../adapters/adapter.js';
 import { GatunError, invalid, must, tooLarge } from '../basics/errors.js';
 import { parseId } from '../basics/ids.js';
+import { fromJson } from '../basics/json.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { instantSchema } from '../basics/time-schemas.js';
 import { captureTrace } from '../basics/trace.js';
@@ -169,7 +170,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
           `Message ${id} has ended and been pruned, so its outcome is no longer known. It was not sent again. Raise retention to keep outcomes as long as their keys.`,
         );
       }
-      return resultOf(id, finished) as never;
+      return fromJson(runtime.keyring.open(resultOf(id, finished))) as never;
     },
 
     async get(publicId) {

@@ -7,7 +7,8 @@ export interface Finished {
   state: FinalState;
   cause?: FailureCause;
   detail?: string;
-  result?: unknown;
+  /** As JSON, or sealed. */
+  result?: string;
   /** It was sent, but its result could not be stored. */
   whyNoResult?: string;
 }
@@ -34,7 +35,10 @@ export class NotSentError extends GatunError {
   }
 }
 
-export function resultOf(id: string, { state, cause, detail, result, whyNoResult }: Finished): unknown {
+export function resultOf(
+  id: string,
+  { state, cause, detail, result, whyNoResult }: Finished,
+): string | undefined {
   if (state !== 'sent') throw new NotSentError(id, state, cause, detail);
   if (whyNoResult)
     throw new GatunError('invalid', `Message ${id} was sent, but its ${whyNoResult}`, { field: 'result' });
@@ -44,7 +48,7 @@ export function resultOf(id: string, { state, cause, detail, result, whyNoResult
 export const readFinished = operation('messages.finished', 'poll', async (tx, publicIds: string[]) => {
   const byId = new Map(publicIds.map((publicId) => [must(parseId('msg', publicId)).id, publicId]));
   return (await readOutcomes(tx, [...byId.keys()])).map((outcome): [string, Finished] => {
-    const [, , , result, whyNoResult] = callOf(outcome, outcome.id) ?? [];
+    const { result, whyNoResult } = callOf(outcome, outcome.id) ?? {};
     const { state, cause, detail } = outcome;
     return [
       must(byId.get(outcome.id)),

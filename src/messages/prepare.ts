@@ -7,7 +7,7 @@ import { toJson } from '../basics/json.js';
 import { NEVER } from '../basics/time.js';
 import { instantSchema, positiveDurationSchema, timeZoneSchema } from '../basics/time-schemas.js';
 import type { TraceCarrier } from '../basics/trace.js';
-import { fields, validate, within } from '../basics/validate.js';
+import { fields, unsealedSchema, validate, within } from '../basics/validate.js';
 import type { DigestTerms } from '../core/index.js';
 import {
   DIRECT,
@@ -63,7 +63,7 @@ const messageSchema = fields({
   timezone: timeZoneSchema.optional(),
   cost: costSchema.optional(),
   fallback: z.array(stepSchema).max(MAX_STEPS).optional(),
-  options: z.unknown().optional(),
+  options: unsealedSchema.optional(),
 });
 
 /** Errors name the field. Callers that pass many messages say which one with `within`. */

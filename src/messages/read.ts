@@ -1,6 +1,7 @@
 import { must } from '../basics/errors.js';
 import { formatId, type ParsedId, parseId } from '../basics/ids.js';
 import { fromJson } from '../basics/json.js';
+import { isSealed, unlessSealed } from '../basics/keyring.js';
 import { type Page, toPage } from '../basics/page.js';
 import { isoTime } from '../basics/time.js';
 import {
@@ -64,14 +65,18 @@ export const getMessage = operation(
       summary.state === 'waiting' ? explainMessage(tx, must(span), id.id, providers[provider]) : undefined,
     ]);
 
-    const { payload, digestId, extra } = own;
+    const { digestId, extra } = own;
     const { units, category = span?.source.category } = extra;
     // A digest's calls are recorded with its lead.
     const lead = digestId && (await locateOne(tx, must(parseId('msg', digestId))));
     const { attempts, receipts } = lead ? await readDetails(tx, lead) : own;
 
     const call = outcome && callOf(outcome, id.id);
-    const [startedBefore, duration = 0, code, result, whyNoResult] = call ?? [];
+    const { startedBefore, duration = 0, code } = call ?? {};
+    const stored = [own.payload, call?.result, call?.body].map(
+      (text) => unlessSealed(() => tx.db.keyring.open(text)) ?? text,
+    );
+    const [payload, result, reply] = stored.map((text) => (isSealed(text) ? undefined : fromJson(text)));
     // With a detail, the call that succeeded was an earlier step's, which is among the attempts already.
     if (outcome && !outcome.detail && startedBefore !== undefined) {
       const startedAt = isoTime(outcome.finishedAt - startedBefore);
@@ -81,7 +86,7 @@ export const getMessage = operation(
         duration,
         verdict: 'sent',
         ...(code && { code: String(code) }),
-        ...(call?.body && { reply: call.body }),
+        ...(typeof reply === 'string' && { reply }),
       });
     }
     if (span?.attempts?.sent) attempts.push(toAttempt(provider, span.attempts.sent));
@@ -92,8 +97,9 @@ export const getMessage = operation(
       ...(category && { category }),
       ...(digestId && { digestId }),
       ...(own.extra.erased && { erased: true }),
-      ...(payload !== undefined && { payload: fromJson(payload) }),
-      ...(result !== undefined && !whyNoResult && { result }),
+      ...(stored.some(isSealed) && { sealed: true }),
+      ...(payload !== undefined && { payload }),
+      ...(result !== undefined && { result }),
       attempts,
       ...(receipts.length > 0 && { receipts }),
       ...(waitingFor && { waitingFor }),

@@ -118,6 +118,8 @@ export interface MessageView extends MessageSummary {
   result?: unknown;
   /** `erase` has removed its address, payload, result and what the provider said. */
   erased?: boolean;
+  /** Its payload or result is left out, because this process has no key for it. */
+  sealed?: boolean;
   attempts: Attempt[];
   receipts?: Receipt[];
   waitingFor?: WaitingFor;

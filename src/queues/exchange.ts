@@ -58,21 +58,24 @@ export class Exchange {
     if (want.wait > 0) await this.#listen();
     if (this.#closed) throw this.#closed;
     const visibility = want.visibility ?? terms.visibility;
-    const received: Received[] = [];
-    for (const message of await this.#channel(name).receiver.receive({ ...want, visibility })) {
-      const payload = fromJson(message.payload);
-      try {
-        received.push({ ...message, payload: this.#render(name, message, payload) });
-      } catch (error) {
-        this.#runtime.reportError({ error, id: message.id, provider: name }, [
-          payload,
-          message.subscription?.data,
-        ]);
-        const detail = safeDetail(`render: ${messageOf(error)}`, payload, message.subscription?.data);
-        await this.settle(name, [message.receipt], { kind: 'fail', reply: { verdict: 'rejected', detail } });
-      }
+    const pulled = await this.#channel(name).receiver.receive({ ...want, visibility });
+    return (await Promise.all(pulled.map((message) => this.#present(name, message)))).flat();
+  }
+
+  /** A message that cannot be rendered fails, and is left out. */
+  async #present(name: string, message: Received<string | undefined>): Promise<Received[]> {
+    const payload = fromJson(message.payload);
+    try {
+      return [{ ...message, payload: await this.#render(name, message, payload) }];
+    } catch (error) {
+      this.#runtime.reportError({ error, id: message.id, provider: name }, [
+        payload,
+        message.subscription?.data,
+      ]);
+      const detail = safeDetail(`render: ${messageOf(error)}`, payload, message.subscription?.data);
+      await this.settle(name, [message.receipt], { kind: 'fail', reply: { verdict: 'rejected', detail } });
+      return [];
     }
-    return received;
   }
 
   async settle(name: string, receipts: readonly string[], action: Settling): Promise<boolean[]> {

@@ -37,6 +37,7 @@ export interface Reservation {
 }
 
 const MAX_FENCES = 32;
+const TIME_TO_REPORT = 100;
 /** The share of the limit at which `rampUp` starts. */
 const LOWEST_PACE = 0.05;
 
@@ -49,6 +50,8 @@ export class Meter {
   readonly tolerance: number;
   /** A call this late could crowd a window, so its slot is void. */
   readonly voidAfter: number;
+  /** How late a call can be and still be made up for. Only the paced window can, and its report must come in time. */
+  readonly lateAtMost: number;
   /** The time that one unit of cost takes in the paced window, or 0 without one. */
   readonly interval: number;
   readonly #state: MeterState;
@@ -64,6 +67,8 @@ export class Meter {
     this.#logs = state.logs.map((stored) => new UsageLog(stored, rules.margin));
     this.tolerance = Math.min(...rules.windows.map(toleranceOf));
     this.voidAfter = Math.min(...rules.windows.map((window) => slackOf(window, rules.margin)));
+    const isOnlyPaced = this.#paced && rules.windows.length === 1;
+    this.lateAtMost = Math.max(this.voidAfter, isOnlyPaced ? this.#paced.length / 2 - TIME_TO_REPORT : 0);
     this.interval = this.#paced ? this.#span(this.#paced) / this.#paced.max : 0;
   }
 

@@ -1,6 +1,7 @@
 import type { ResolvedProvider } from '../adapters/resolve.js';
 import { type Clock, soon } from '../basics/clock.js';
 import { GatunError, invalid, messageOf } from '../basics/errors.js';
+import type { Keyring } from '../basics/keyring.js';
 import type { Logger } from '../basics/logger.js';
 import { type GatunEvent, isInternal, type Operation, type Seams, type Swept } from '../core/index.js';
 import type { Categories } from '../rules/categories.js';
@@ -19,6 +20,7 @@ export interface RuntimeOptions {
   /** The topics whose `render` this process has. */
   renders: string[];
   categories: Categories;
+  keyring: Keyring;
 }
 
 /** What an operation can be told of a provider. */
@@ -39,6 +41,7 @@ export class Runtime {
   readonly maxPayloadBytes: number;
   readonly renders: string[];
   readonly categories: Categories;
+  readonly keyring: Keyring;
   /** Looks for a provider that is stored rather than configured, and adds it to `providers` if there is one. */
   discover: (name: string) => Promise<void> = async () => {};
   readonly #store: RuntimeOptions['store'];
@@ -50,7 +53,16 @@ export class Runtime {
   #listening: Promise<void> | undefined;
   #closed = false;
 
-  constructor({ store, providers, clock, logger, maxPayloadBytes, renders, categories }: RuntimeOptions) {
+  constructor({
+    store,
+    providers,
+    clock,
+    logger,
+    maxPayloadBytes,
+    renders,
+    categories,
+    keyring,
+  }: RuntimeOptions) {
     this.#store = store;
     this.providers = providers;
     this.clock = clock;
@@ -58,6 +70,7 @@ export class Runtime {
     this.#errorLog = new ErrorLog(logger);
     this.renders = renders;
     this.categories = categories;
+    this.keyring = keyring;
     this.maxPayloadBytes = maxPayloadBytes;
     clock.simulation?.hints.on('hint', this.#hear);
   }

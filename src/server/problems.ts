@@ -20,6 +20,7 @@ const STATUS: Record<ErrorCode | Refusal, number> = {
   storage_unavailable: 503,
   timeout: 504,
   storage_full: 507,
+  sealed: 500,
 };
 
 export const PROBLEM_TYPE = 'application/problem+json';

@@ -55,6 +55,13 @@ export async function explainMessage(
   const [hold] = holdsOn(span);
   if (hold) return explainHold(hold);
 
+  if (span.attempts?.sealedUntil !== undefined && span.attempts.sealedUntil === span.wakeAt)
+    return {
+      reason: 'worker',
+      detail: 'The worker that took it has no key for it, or it is damaged.',
+      until: isoTime(span.wakeAt),
+    };
+
   const outlook = new Outlook(provider, states.get(provider), now, description);
   const gate = toGate(group, outlook.limits, now);
   const ahead = spansAhead + id - firstId(span);

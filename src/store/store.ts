@@ -1,3 +1,4 @@
+import type { Keyring } from '../basics/keyring.js';
 import type { DialectName, Sql } from './sql.js';
 
 /** The most ids that one call of `reserveIds` can give. */
@@ -6,6 +7,8 @@ export const ID_BLOCK = 1024;
 /** One transaction. Statements run in the order in which they are given, whether awaited or not. */
 export interface Db {
   readonly dialect: DialectName;
+  /** Whoever writes a payload, a result or a secret seals it with this. Only whoever needs to read one opens it. */
+  readonly keyring: Keyring;
   /** Rows as objects with camelCase keys. */
   all<Row>(query: Sql): Promise<Row[]>;
   one<Row>(query: Sql): Promise<Row | undefined>;

@@ -1,5 +1,6 @@
 import { groupBy } from '../basics/collections.js';
 import { conflict, must, notFound } from '../basics/errors.js';
+import { isSealed } from '../basics/keyring.js';
 import { type SubscriptionKey, subscriptionId, type Tx } from '../core/index.js';
 import { keyFinder, keyName } from '../filters/index-keys.js';
 import { among, forEach, sql } from '../store/sql.js';
@@ -72,6 +73,11 @@ function isWalked({ unindexed, size }: CohortRow): boolean {
   return unindexed > MOST_JUDGED || (unindexed > MADE_AT_ONCE && 2 * unindexed >= size);
 }
 
+/** A publication for later may be started by a process that lacks its key. Its feeds then do all the judging. */
+function isUnopened({ payloads }: PreparedPublication): boolean {
+  return Object.values(payloads).some(isSealed);
+}
+
 interface Draft {
   publication: PreparedPublication;
   topic: Topic;
@@ -97,7 +103,9 @@ export async function findAudiences(
     ),
   ]);
   const isWide = ({ publication, lookups }: Draft) =>
-    publication.probe !== undefined || lookups.some((lookup) => must(hits[lookup]).length > MOST_JUDGED);
+    publication.probe !== undefined ||
+    isUnopened(publication) ||
+    lookups.some((lookup) => must(hits[lookup]).length > MOST_JUDGED);
   const wide = drafts.filter(isWide).map(({ topic }) => topic.id);
   const cohorts = new Map(known.map((cohort) => [cohort.id, cohort]));
   const racing = await readRest(db, topics, cohorts, { wide, hit: hits.flat().map(({ cohort }) => cohort) });
@@ -148,7 +156,10 @@ function draftLookups(publications: readonly PreparedPublication[], topics: Map<
     const subjects = new Map([['', shared]]);
     for (const provider in payloads)
       if (provider) subjects.set(provider, new Subject(attributes, payloads[provider], grp));
-    const keys = topic.paths.length === 0 ? [] : [...subjects.values()].flatMap(must(finders.get(topic)));
+    const keys =
+      topic.paths.length === 0 || isUnopened(publication)
+        ? []
+        : [...subjects.values()].flatMap(must(finders.get(topic)));
     if (grp && topic.paths.includes(OWNER_PATH)) keys.push(ownerKey(grp));
     const own = keys.map((key) => {
       const name = `${topic.id} ${keyName(key)}`;

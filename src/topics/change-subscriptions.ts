@@ -1,7 +1,7 @@
 import { groupBy, sum } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import type { Tx } from '../core/index.js';
-import { lockProvider, noteSubscribedSteps } from '../core/index.js';
+import { lockProvider, noteSubscribedSteps, treatExtra } from '../core/index.js';
 import { insert, sql, update } from '../store/sql.js';
 import { addToIndex, keysFor, removeFromIndex } from './filter-index.js';
 import { byKey, extraOf, SUBSCRIPTION_KEY, type SubscriptionRow } from './rows.js';
@@ -44,7 +44,10 @@ export async function changeSubscriptions(tx: Tx, changes: readonly Change[]): P
     for (const { before, after } of own)
       if (after && (!before || before.filter !== after.filter)) after.keys = await keysFor(db, after);
     for (const { before, after } of own)
-      if (after && after.extra !== before?.extra) after.timezone = extraOf(after).timezone ?? '';
+      if (after && after.extra !== before?.extra) {
+        after.timezone = extraOf(after).timezone ?? '';
+        after.extra = treatExtra(after.extra, db.keyring, 'seal');
+      }
     await keepHistory(tx, cohort, own);
 
     const moved = own.filter(({ before, after }) => liveKeys(before) !== liveKeys(after));

@@ -46,7 +46,7 @@ const nameOf = ({ cohort, position }: Pick<Subscriber, 'cohort' | 'position'>) =
 const SEARCHED = 50_000;
 const PASSED_PER_DELIVERY = 20;
 
-/** Turns the subscribers of some feeds into messages, within one turn. */
+/** Turns the subscribers of some feeds into messages, within one turn. A feed whose payload it cannot open stays as it was. */
 export class Expansion {
   /** Subscribers looked at so far. */
   work = 0;
@@ -71,26 +71,29 @@ export class Expansion {
     const { terms, progress } = feed;
     const [{ cursor }, hasSeen] = [progress, seenBy(feed)];
     let found: Placed[];
+    let reached: number;
     if (terms.listed) {
-      progress.cursor = Math.min(terms.upTo, cursor + count);
+      reached = Math.min(terms.upTo, cursor + count);
       found = await this.#at(
         feed,
-        Array.from({ length: progress.cursor - cursor }, (_, index) => cursor + index + 1),
+        Array.from({ length: reached - cursor }, (_, index) => cursor + index + 1),
       );
     } else if (isStaggered(terms)) {
       const upTo = Math.min(terms.upTo, cursor + SEARCHED);
       found = await this.#followingInWave(feed, count, upTo);
-      progress.cursor = found[count - 1]?.[0] ?? upTo;
-      this.work += (progress.cursor - cursor) / PASSED_PER_DELIVERY;
+      reached = found[count - 1]?.[0] ?? upTo;
+      this.work += (reached - cursor) / PASSED_PER_DELIVERY;
     } else {
       found = await this.#following(feed, count);
-      progress.cursor = found[count - 1]?.[0] ?? terms.upTo;
+      reached = found[count - 1]?.[0] ?? terms.upTo;
     }
     this.work += found.length;
     // Those of other waves are left out when they are judged.
     const zone = waveOf(feed)?.zones[0] ?? '';
     const unseen = found.filter(([place]) => !hasSeen(place, zone));
-    return this.#deliver(feed, unseen, await this.#judge(feed, unseen), progress.cursor >= terms.upTo);
+    const verdictOf = await this.#judge(feed, unseen);
+    progress.cursor = reached;
+    return this.#deliver(feed, unseen, verdictOf, reached >= terms.upTo);
   }
 
   /** Draws subscribers at random until `count` outside the `held` groups pass their filters, or a batch is tried. */
@@ -200,7 +203,8 @@ export class Expansion {
       provider,
     );
     const { attributes, payload } = must((await this.#publications).get(publication));
-    const subject = new Subject(attributes, payload, terms.grp);
+    const isRead = all.some(({ filter }) => filter?.startsWith('["payload"'));
+    const subject = new Subject(attributes, isRead ? this.#lock.db.keyring.open(payload) : null, terms.grp);
     return (each) => subject.isFor(each);
   }
 

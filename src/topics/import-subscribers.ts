@@ -3,7 +3,7 @@ import type { ResolvedProvider } from '../adapters/resolve.js';
 import { GatunError } from '../basics/errors.js';
 import { toJson } from '../basics/json.js';
 import { timeZoneSchema } from '../basics/time-schemas.js';
-import { fields, validate } from '../basics/validate.js';
+import { fields, unsealedSchema, validate } from '../basics/validate.js';
 import { addressSchema } from '../messages/schemas.js';
 import { keyed } from '../runtime/address-keys.js';
 import { groupFor } from '../runtime/message-checks.js';
@@ -15,7 +15,7 @@ import type { ImportedSubscriber } from './types.js';
 
 const subscriberSchema = fields({
   to: addressSchema,
-  data: z.unknown().optional(),
+  data: unsealedSchema.optional(),
   timezone: timeZoneSchema.optional(),
   source: z.string().optional(),
 });

@@ -1,5 +1,12 @@
 import { GatunError, must } from '../basics/errors.js';
-import { findSuppressions, narrowingOf, operation, type SuppressedAddress, type Tx } from '../core/index.js';
+import {
+  findSuppressions,
+  narrowingOf,
+  operation,
+  type SuppressedAddress,
+  type Tx,
+  treatExtra,
+} from '../core/index.js';
 import { among, FOR_UPDATE, forEach, insert, sql } from '../store/sql.js';
 import { changeSubscriptions, resize } from './change-subscriptions.js';
 import { BATCH_ROWS, dropCohorts, firstBatch, lockSingles } from './cohorts.js';
@@ -72,7 +79,8 @@ export const importRows = operation(
     const left = new Set(suppressed.flatMap(({ address, grp }) => (grp === scope ? address : [])));
     const added = [];
     const updates = [];
-    for (const [index, { address, spelling, grp, extra, timezone = '' }] of rows.entries()) {
+    for (const [index, { address, spelling, grp, extra: plain, timezone = '' }] of rows.entries()) {
+      const extra = treatExtra(plain, db.keyring, 'seal');
       if (!known.has(address)) {
         const ended = left.has(address) ? 'optOut' : stopped.has(address) ? 'suppressed' : null;
         added.push({

@@ -1,6 +1,7 @@
 import { groupBy } from '../basics/collections.js';
 import { invalid, must } from '../basics/errors.js';
 import { formatId } from '../basics/ids.js';
+import { type Keyring, unlessSealed } from '../basics/keyring.js';
 import { type Lock, parseExtra, type Tx } from '../core/index.js';
 import { URGENT } from '../rules/lanes.js';
 import { among, insert, SKIP_LOCKED, type Sql, sql, update } from '../store/sql.js';
@@ -10,7 +11,7 @@ import { type Feed, insertFeeds } from './feed.js';
 import { newFeed } from './new-feed.js';
 import { reconsiderFeeds } from './open-feeds.js';
 import type { PreparedPublication } from './prepare-publication.js';
-import { PUBLICATION, type PublicationRow, termsOf } from './rows.js';
+import { PUBLICATION, type PublicationRow, termsOf, treatPayloads } from './rows.js';
 import { dueAtIn, toWaves, type Wave, type ZoneSizes } from './waves.js';
 import { readZones } from './zones.js';
 
@@ -78,14 +79,15 @@ export function requireZones({ timing }: PreparedPublication, { reaches }: Sched
 
 type Row = PublicationRow & Record<'payload' | 'payloads', string | null>;
 
-function toPrepared(row: Row): PreparedPublication {
+function toPrepared(row: Row, keyring: Keyring): PreparedPublication {
   const { topic, lane, attributes, grp, payload, payloads } = row;
+  const stored = { ...(payload !== null && { '': payload }), ...JSON.parse(payloads ?? '{}') };
   return {
     topic,
     lane,
     attributes,
     grp,
-    payloads: { ...(payload !== null && { '': payload }), ...JSON.parse(payloads ?? '{}') },
+    payloads: unlessSealed(() => treatPayloads(stored, keyring, 'open')) ?? stored,
     extra: parseExtra(row.extra),
     costs: {},
     ...termsOf(row),
@@ -119,7 +121,7 @@ export async function startPublications(
     );
   if (rows.length === 0) return found.length;
 
-  const publications = rows.map(toPrepared);
+  const publications = rows.map((row) => toPrepared(row, db.keyring));
   const ordinals = await drawOrdinals(tx, rows);
   const audiences = await findAudiences(tx, publications, topics);
   const schedules = await findSchedules(tx, publications, audiences);

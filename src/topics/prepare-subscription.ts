@@ -6,7 +6,7 @@ import { invalid } from '../basics/errors.js';
 import { canonicalJson, toJson } from '../basics/json.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { timeZoneSchema } from '../basics/time-schemas.js';
-import { fields, lineSchema, nameSchema, validate } from '../basics/validate.js';
+import { fields, lineSchema, nameSchema, unsealedSchema, validate } from '../basics/validate.js';
 import { compileFilter } from '../filters/compile-filter.js';
 import { addressSchema, groupSchema } from '../messages/schemas.js';
 import { limitSchema, retrySchema } from '../rules/schemas.js';
@@ -35,8 +35,8 @@ export const settingFields = {
     .array(fields({ ...defaultStepFields, to: addressSchema.optional() }))
     .max(MAX_STEPS)
     .optional(),
-  data: z.unknown().optional(),
-  options: z.unknown().optional(),
+  data: unsealedSchema.optional(),
+  options: unsealedSchema.optional(),
   secret: z.union([secretSchema, z.array(secretSchema).min(1).max(4)]).nullish(),
   headers: z.unknown().optional(),
 };

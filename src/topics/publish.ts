@@ -1,5 +1,6 @@
 import { must, notFound } from '../basics/errors.js';
 import { idFormatter, newSalt } from '../basics/ids.js';
+import type { Keyring } from '../basics/keyring.js';
 import {
   appendDeliveries,
   claimFor,
@@ -12,6 +13,7 @@ import {
   readTime,
   reserveDeliveries,
   type Tx,
+  treatExtra,
 } from '../core/index.js';
 import { type LaneIndex, laneIndex, URGENT } from '../rules/lanes.js';
 import { among, insert, sql } from '../store/sql.js';
@@ -22,6 +24,7 @@ import { findBusyLines, lineOf } from './lines.js';
 import { lineFor, newFeed, type Stored, termsFor } from './new-feed.js';
 import type { PreparedPublication } from './prepare-publication.js';
 import type { CohortRow, Made } from './rows.js';
+import { treatPayloads } from './rows.js';
 import { toRecipient } from './subscribers.js';
 import { findWithdrawnPublications } from './withdrawn.js';
 
@@ -139,17 +142,24 @@ const PUBLICATION_TYPES = {
   payload: 'text',
 } as const;
 
-function toRow({ prepared, size, atOnce, later }: Plan, reserved: Map<AtOnce, Reserved>, now: number) {
+function toRow(
+  { prepared, size, atOnce, later }: Plan,
+  reserved: Map<AtOnce, Reserved>,
+  now: number,
+  keyring: Keyring,
+) {
   const { topic, lane, attributes, extra, ttl, timing, source, rendered, grp = '' } = prepared;
   const costs = Object.entries(prepared.costs).filter(([, cost]) => typeof cost === 'number');
-  const { '': payload, ...payloads } = prepared.payloads;
+  // An alert about a missing key must reach every worker.
+  const { '': payload, ...payloads } =
+    topic === EVENTS_TOPIC ? prepared.payloads : treatPayloads(prepared.payloads, keyring, 'seal');
   const expiresAt = ttl === undefined ? null : (later?.lastDueAt ?? now) + ttl;
   const made = atOnce.map((each) => toMade(each.cohort, each.recipients, must(reserved.get(each))));
   return {
     topic,
     lane,
     attributes,
-    extra: extra && JSON.stringify(extra),
+    extra: extra && treatExtra(JSON.stringify(extra), keyring, 'seal'),
     expiresAt,
     eraseAt: lane === URGENT && !later ? expiresAt : null,
     dueAt: later?.dueAt,
@@ -197,7 +207,7 @@ async function store(
     db,
     plans.flatMap(({ atOnce }) => atOnce),
   );
-  const rows = plans.map((plan) => toRow(plan, reserved, now));
+  const rows = plans.map((plan) => toRow(plan, reserved, now, db.keyring));
   const salt = newSalt();
   const inserted = await db.tuples<[number]>(sql`
     ${insert('publications', rows, PUBLICATION_TYPES, { salt, createdAt: now, pruneCheckAt: now })} RETURNING id`);

@@ -10,7 +10,7 @@ import {
 } from '../core/index.js';
 import type { AddressKeys } from '../runtime/address-keys.js';
 import { allOf, among, equals, type Sql, sql } from '../store/sql.js';
-import { byKey, type CohortRow, cohortName, extraOf, type SubscriptionRow } from './rows.js';
+import { byKey, type CohortRow, cohortName, openExtra, type SubscriptionRow } from './rows.js';
 import { byIdentity, type Identity } from './subscriptions.js';
 import { readSuppressions } from './suppressed.js';
 import type { Subscription, SubscriptionState } from './types.js';
@@ -121,7 +121,7 @@ export async function presentSubscriptions({ db }: Tx, rows: readonly NamedRow[]
     rows.filter(({ ended }) => ended === 'suppressed'),
   );
   return rows.map((row) => {
-    const { data, options, retry, limit, deadLetter, fallback, timezone } = extraOf(row);
+    const { data, options, retry, limit, deadLetter, fallback, timezone } = openExtra(row, db.keyring);
     const [filterScope, filter] = row.filter ? JSON.parse(row.filter) : [];
     const given = {
       to: (row.spelling ?? row.address) || undefined,

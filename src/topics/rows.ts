@@ -1,4 +1,6 @@
-import type { Extra, Source, SubscriptionKey } from '../core/index.js';
+import type { Keyring } from '../basics/keyring.js';
+import type { Extra, Source, SubscriptionKey, Treatment } from '../core/index.js';
+import { treatExtra } from '../core/index.js';
 import type { LaneIndex } from '../rules/lanes.js';
 import type { DefaultStep } from '../rules/policy.js';
 import type { RetryOptions } from '../rules/schemas.js';
@@ -80,6 +82,11 @@ export function extraOf({ extra }: Pick<SubscriptionRow, 'extra'>): Subscription
   return extra ? JSON.parse(extra) : {};
 }
 
+/** As `extraOf`, for whoever reads its data, options or secrets. */
+export function openExtra({ extra }: Pick<SubscriptionRow, 'extra'>, keyring: Keyring): SubscriptionExtra {
+  return extraOf({ extra: treatExtra(extra, keyring, 'open') });
+}
+
 /** A cheap first test for a field of `extra`. A subscription's data can pass it too. */
 export function mayHave(extra: Sql, field: keyof SubscriptionExtra): Sql {
   return sql`${extra} LIKE ${`%"${field}":%`}`;
@@ -158,4 +165,15 @@ export function madeOf({ made }: Pick<PublicationRow, 'made'>): Made[] {
 
 export function idsOfMade({ firstId, positions }: Made): number[] {
   return positions.map((_, offset) => firstId + offset);
+}
+
+/** A publication's payloads, by provider, are sealed one by one. */
+export function treatPayloads(
+  payloads: Record<string, string>,
+  keyring: Keyring,
+  treatment: Treatment,
+): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(payloads).map(([provider, text]) => [provider, keyring[treatment](text)]),
+  );
 }

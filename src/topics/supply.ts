@@ -1,7 +1,9 @@
 import { sum } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
+import { cannotOpen } from '../basics/keyring.js';
 import { NEVER, SECOND } from '../basics/time.js';
 import {
+  alertSealed,
   countReady,
   findObstacles,
   firstId,
@@ -62,7 +64,10 @@ export async function supply(lock: Lock, demand: PerLane<number>, policy: Policy
     else {
       // Behind an outage or a guard none counts as ready, and a few are enough to probe with.
       const made = obstacles.has(feed) ? feed.progress.counts.waiting : (ready.get(feed) ?? 0);
-      await advance(lock, expansion, feed, { demand: shareOf(feed), ready: made }, policy);
+      await advance(lock, expansion, feed, { demand: shareOf(feed), ready: made }, policy).catch((error) =>
+        leaveToOthers(lock, error),
+      );
+      if (feed.stage === 'new') feed.stage = 'open';
       if (feed.stage === 'open') occupied.add(line);
     }
     if (JSON.stringify([feed.stage, feed.progress]) !== before) changed.push(feed);
@@ -114,7 +119,12 @@ async function advance(
     const mayRunDry = countOf(spans.filter(({ grp }) => grp === '')) + ready <= demand;
     lock.hasMoreToDo ||= feed.stage !== 'done' && wanted > 0 && mayRunDry;
   }
-  if (feed.stage === 'new') feed.stage = 'open';
+}
+
+/** A filter needs a payload that this process has no key for. */
+function leaveToOthers(lock: Lock, error: unknown): void {
+  if (!cannotOpen(error)) throw error;
+  alertSealed(lock, error.message);
 }
 
 /**

@@ -1,4 +1,5 @@
 import { toJson } from '../basics/json.js';
+import { whenReady } from '../basics/maybe-async.js';
 import { EVENTS_TOPIC } from '../core/index.js';
 import { costFor } from '../runtime/message-checks.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -23,13 +24,13 @@ export function personaliser(runtime: Runtime, topics: Topics): Personalise {
   return ({ publication, subscription, provider, to, payload, options }) => {
     const declared = publication && topics[publication.topic];
     if (!declared?.render && publication?.topic !== EVENTS_TOPIC) return undefined;
-    const own = declared?.render
+    const returned = declared?.render
       ? declared.render(payload, { provider, to, data: subscription?.data })
       : payload;
-    return {
+    return whenReady(returned, (own) => ({
       payloadJson: toJson(own, 'payload', runtime.maxPayloadBytes),
       // With no address, as at publish time: an adapter may need the subscription's data to judge one.
       cost: costFor(runtime.provider(provider), { payload: own, options }),
-    };
+    }));
   };
 }

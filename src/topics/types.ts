@@ -10,7 +10,7 @@ import type { Limit } from '../rules/limit.js';
 import type { RetryOptions } from '../rules/schemas.js';
 
 export interface Topic<Payload = unknown> {
-  /** Makes one recipient's payload just before the call, in the worker. */
+  /** Makes one recipient's payload just before the call, in the worker. It may be `async`. */
   render?(payload: Payload, recipient: { provider: string; to: string | undefined; data: unknown }): unknown;
 }
 

@@ -30,6 +30,7 @@ export interface Batch {
   /** As in `Grant.leeway`. `NEVER` where no limit applies. */
   tolerance: number;
   voidAfter: number;
+  lateAtMost: number;
   formatId: IdFormatter;
   awaited: boolean;
   counts?: ScopeCount[];
@@ -41,11 +42,11 @@ export function toBatches({ spans, contents, leeway }: Grant, turn: number, star
     const { salt, owner } = span;
     const formatId = formatters.get(salt) ?? idFormatter('msg', salt);
     formatters.set(salt, formatId);
-    const [tolerance, voidAfter] = leeway[index] ?? [NEVER, NEVER];
+    const [tolerance, voidAfter, lateAtMost] = leeway[index] ?? [NEVER, NEVER, NEVER];
     const awaited =
       (owner !== undefined && owner.kind !== 'publication') ||
       !!span.digest?.members?.some((each) => each.owner);
-    return { span, contents, turn, startBy, tolerance, voidAfter, formatId, awaited };
+    return { span, contents, turn, startBy, tolerance, voidAfter, lateAtMost, formatId, awaited };
   });
 }
 
@@ -67,7 +68,7 @@ export function membersOf(leased: Leased): Leased[] {
 }
 
 /** Why a leased message gets no call. */
-export type Skip = Pick<Unused, 'ending' | 'amended'>;
+export type Skip = Pick<Unused, 'ending' | 'amended' | 'sealed'>;
 
 /** A call under way. */
 export class Call extends Link {

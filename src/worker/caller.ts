@@ -1,13 +1,17 @@
+import { once } from 'node:events';
 import type { Delivery, Reply } from '../adapters/adapter.js';
 import type { ResolvedProvider } from '../adapters/resolve.js';
 import { checkUnits } from '../adapters/resolve.js';
+import { Retry } from '../adapters/verdict-errors.js';
 import { Chain } from '../basics/chain.js';
 import type { Cancel } from '../basics/clock.js';
 import { must } from '../basics/errors.js';
 import { fromJson } from '../basics/json.js';
+import type { MaybeAsync } from '../basics/maybe-async.js';
+import { NEVER } from '../basics/time.js';
 import { withinTrace } from '../basics/trace.js';
 import { validate } from '../basics/validate.js';
-import { type Extra, parseExtra, type ReportedReply, stepsOf } from '../core/index.js';
+import { type Extra, openAt, parseExtra, type ReportedReply, stepsOf } from '../core/index.js';
 import type { Overtaken } from '../rules/blame/outages.js';
 import type { Units } from '../rules/cost.js';
 import type { PerLane } from '../rules/lanes.js';
@@ -17,8 +21,9 @@ import { dealReplies } from './batch-replies.js';
 import type { Skip } from './call.js';
 import { Call, CallDelivery, type Leased, membersOf, payloadOf } from './call.js';
 import type { DatabaseTime } from './database-time.js';
+import { LateRenders } from './late-renders.js';
 import type { Personalise, Tools } from './prepare-delivery.js';
-import { prepareDelivery } from './prepare-delivery.js';
+import { prepareDelivery, type Ready } from './prepare-delivery.js';
 import { encodeReply, replyToError } from './replies.js';
 import type { Reporter } from './reporter.js';
 
@@ -33,7 +38,10 @@ export interface CallerOptions {
 }
 
 type Answer = Reply | Reply[];
-type Deliver = () => Answer | Promise<Answer>;
+/** It gives nothing if its messages turn out to need no call. */
+type Deliver = () => MaybeAsync<Answer | typeof NO_CALL>;
+
+const NO_CALL = Symbol('no call');
 
 /** Bounds the cost of a failure, however many calls are under way. */
 const MOST_OVERTAKEN = 2048;
@@ -58,7 +66,8 @@ export class Caller {
 
   constructor(options: CallerOptions) {
     this.#options = options;
-    this.#tools = { ...options, onError: (error, call) => this.#reportError(error, [call]) };
+    const lateRenders = new LateRenders(options.runtime.clock);
+    this.#tools = { ...options, lateRenders, onError: (error, call) => this.#reportError(error, [call]) };
   }
 
   get overdue(): number {
@@ -77,20 +86,19 @@ export class Caller {
 
   /** Returns false if its messages were reported with no call. */
   start(leased: Leased, now: number): boolean {
-    const { runtime, provider, reporter } = this.#options;
+    const { runtime, provider } = this.#options;
     const call = new Call(leased, this.#calls++, now, runtime.clock.now(), this.#noteWritten);
+    const sealed = this.#open(leased);
     const extra = extraOf(leased);
-    const deliver = leased.riders ? this.#prepareBatch(call) : this.#prepare(call, extra);
+    const deliver = leased.riders ? this.#prepareBatch(call) : this.#prepare(call, extra, sealed);
     if (!deliver) return false;
 
     this.busy[leased.batch.span.lane]++;
     this.#onTime.add(call);
     this.#cancelTimer ??= runtime.clock.after(provider.timeout, this.#checkTimeouts);
-    reporter.started(leased, now);
-    if (leased.riders)
-      for (const rider of leased.riders) if (rider.batch.span.rider === 'first') reporter.started(rider, now);
+    this.#noteStart(leased, now);
     const done = runtime.clock.simulation?.busy('call');
-    const onReply = (reply: Answer) => {
+    const onReply = (reply: Answer | typeof NO_CALL) => {
       this.#settle(call, reply);
       done?.();
     };
@@ -122,36 +130,98 @@ export class Caller {
     this.#cancelTimer = undefined;
   }
 
-  #prepare(call: Call, extra: Extra): Deliver | undefined {
+  /** A message that is to end with no call needs no key. */
+  #open({ batch: { contents, span }, position }: Leased): Skip | undefined {
+    const sealed =
+      !contents.skips[position] && openAt(contents, position, span.owner, this.#options.runtime.keyring);
+    return sealed ? { sealed } : undefined;
+  }
+
+  #prepare(call: Call, extra: Extra, sealed: Skip | undefined): Deliver | undefined {
+    const prepared = sealed ?? prepareDelivery(call, extra, this.#tools);
+    if (!(prepared instanceof Promise)) return this.#deliverOne(call, extra, prepared);
+    return async () => {
+      const [ready] = await this.#awaitRenders(call, [prepared]);
+      const deliver = this.#deliverOne(call, extra, must(ready));
+      return deliver ? deliver() : NO_CALL;
+    };
+  }
+
+  #deliverOne(call: Call, { dryRun: isDry }: Extra, prepared: Ready): Deliver | undefined {
     const { provider, reporter } = this.#options;
-    const delivery = prepareDelivery(call, extra, this.#tools);
-    if (delivery instanceof CallDelivery)
-      return () => (extra.dryRun ? dryRun(provider, delivery) : provider.adapter.deliver(delivery));
-    reporter.unused(call.leased, delivery);
+    if (prepared instanceof CallDelivery)
+      return () => (isDry ? dryRun(provider, prepared) : provider.adapter.deliver(prepared));
+    reporter.unused(call.leased, prepared);
     return undefined;
   }
 
-  /** A message that is left out may be the one that counts for the call, so it is reported only when that has ended. */
   #prepareBatch(call: Call): Deliver | undefined {
-    const { provider, reporter } = this.#options;
-    const batch: Call['batch'] = { calls: [], skipped: [] };
-    const deliveries: Delivery[] = [];
     const noteWritten = () => {
       call.written = true;
     };
-    for (const leased of membersOf(call.leased)) {
-      const member = new Call(leased, call.serial, call.startedAt, call.timedFrom, noteWritten);
-      const extra = extraOf(leased);
-      const delivery = extra.dryRun ? NO_DRY_RUN : prepareDelivery(member, extra, this.#tools);
-      if (delivery instanceof CallDelivery) {
+    const members = membersOf(call.leased).map(
+      (leased) => new Call(leased, call.serial, call.startedAt, call.timedFrom, noteWritten),
+    );
+    const prepared = members.map((member) => {
+      const sealed = this.#open(member.leased);
+      const extra = extraOf(member.leased);
+      return extra.dryRun ? NO_DRY_RUN : (sealed ?? prepareDelivery(member, extra, this.#tools));
+    });
+    if (!prepared.some((each) => each instanceof Promise))
+      return this.#deliverBatch(call, members, prepared as Ready[]);
+    call.batch = { calls: members, skipped: [] };
+    return async () => {
+      const deliver = this.#deliverBatch(call, members, await this.#awaitRenders(call, prepared));
+      return deliver ? deliver() : NO_CALL;
+    };
+  }
+
+  /** A message that is left out may be the one that counts for the call, so it is reported only when that has ended. */
+  #deliverBatch(call: Call, members: readonly Call[], prepared: readonly Ready[]): Deliver | undefined {
+    const { provider, reporter } = this.#options;
+    const batch: Call['batch'] = { calls: [], skipped: [] };
+    const deliveries: Delivery[] = [];
+    for (const [index, member] of members.entries()) {
+      const each = must(prepared[index]);
+      if (each instanceof CallDelivery) {
         batch.calls.push(member);
-        deliveries.push(delivery);
-      } else batch.skipped.push([leased, delivery]);
+        deliveries.push(each);
+      } else batch.skipped.push([member.leased, each]);
     }
     call.batch = batch;
     if (deliveries.length > 0) return () => must(provider.adapter.batch).deliver(deliveries);
     for (const [leased, why] of batch.skipped) reporter.unused(leased, why);
     return undefined;
+  }
+
+  /**
+   * An asynchronous `render` runs as part of the call, under its timeout, and the limit makes up for the late start.
+   * Where it cannot, or a message's time has run out meanwhile, the messages are given back.
+   */
+  async #awaitRenders(call: Call, rendering: readonly MaybeAsync<Ready>[]): Promise<Ready[]> {
+    const { time, reporter, onChange } = this.#options;
+    const prepared = await Promise.race([
+      Promise.all(rendering),
+      once(call.signal, 'abort').then(() => undefined),
+    ]);
+    if (!prepared || call.aborted) throw new Retry('Its payload was not made within the timeout.');
+    const [members, now] = [membersOf(call.leased), time.now()];
+    if (members.some((leased) => isTooLate(leased, call.leased, now)))
+      return prepared.map((each, index) => {
+        if (!(each instanceof CallDelivery)) return each;
+        this.#tools.lateRenders.keep(each, must(members[index]).batch.span.cost);
+        return {};
+      });
+    this.#noteStart(call.leased, now);
+    if (!reporter.isEmpty) onChange();
+    return prepared;
+  }
+
+  #noteStart(leased: Leased, now: number): void {
+    const { reporter } = this.#options;
+    reporter.started(leased, now);
+    if (leased.riders)
+      for (const rider of leased.riders) if (rider.batch.span.rider === 'first') reporter.started(rider, now);
   }
 
   #reportError(error: unknown, calls: readonly Call[]): void {
@@ -162,7 +232,7 @@ export class Caller {
     this.#options.runtime.reportError(event, calls.length > 1 ? [payloads, data] : [payloads[0], data[0]]);
   }
 
-  #settle(call: Call, answer: Answer): void {
+  #settle(call: Call, answer: Answer | typeof NO_CALL): void {
     const { provider, reporter, onChange } = this.#options;
     const { leased, batch } = call;
     const { lane } = leased.batch.span;
@@ -171,6 +241,8 @@ export class Caller {
     if (call.abandoned) {
       this.abandoned[lane]--;
       reporter.pressing = true;
+      for (const member of membersOf(leased)) onChange(member);
+    } else if (answer === NO_CALL) {
       for (const member of membersOf(leased)) onChange(member);
     } else if (batch) {
       for (const [index, [reply, terms]] of dealReplies(batch.calls, answer).entries())
@@ -188,7 +260,7 @@ export class Caller {
   #report(call: Call, given: Reply, batch?: ReportedReply['batch']): void {
     const { runtime, provider, reporter, onChange } = this.#options;
     const { leased } = call;
-    let reply: ReportedReply | string = encodeReply(given, call, runtime.maxPayloadBytes);
+    let reply: ReportedReply | string = encodeReply(given, call, runtime);
     const { lane, fallbackAt } = leased.batch.span;
     const unlessDelivered =
       fallbackAt === undefined
@@ -272,6 +344,13 @@ export class Caller {
       : undefined;
     onChange();
   };
+}
+
+function isTooLate({ batch: { span, lateAtMost } }: Leased, { slot }: Leased, now: number): boolean {
+  return (
+    now >= Math.min(span.expiresAt ?? NEVER, span.closesAt ?? NEVER) ||
+    (slot !== undefined && now > slot[0] + lateAtMost)
+  );
 }
 
 function extraOf({ batch, position }: Leased): Extra {

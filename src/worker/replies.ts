@@ -4,10 +4,11 @@ import { VerdictError } from '../adapters/verdict-errors.js';
 import { messageOf } from '../basics/errors.js';
 import { fromJson, toJson } from '../basics/json.js';
 import { DAY } from '../basics/time.js';
-import { parseExtra } from '../core/index.js';
+import { parseExtra, toRecord } from '../core/index.js';
 import { MAX_ADDRESSES } from '../rules/blame/scopes.js';
 import { URGENT } from '../rules/lanes.js';
 import { MAX_DETAIL, oneLine, safeDetail } from '../runtime/redact.js';
+import type { Runtime } from '../runtime/runtime.js';
 import { type Call, payloadOf } from './call.js';
 
 // Whatever an adapter returns or throws becomes plain, bounded data here, before it goes near the store.
@@ -18,6 +19,8 @@ const MAX_BODY_BYTES = 2048;
 const MAX_UNAWAITED_RESULT = 16_384;
 /** A provider that names a longer wait has more likely mixed up its units. */
 const MAX_RETRY_AFTER = 3 * DAY;
+
+type Storage = Pick<Runtime, 'maxPayloadBytes' | 'keyring'>;
 
 export function replyToError(error: unknown, call: Call): Reply {
   const verdict = call.written ? 'unknown' : 'retry';
@@ -30,20 +33,20 @@ export function replyToError(error: unknown, call: Call): Reply {
 }
 
 /** The form in which a `Report` carries a reply. */
-export function encodeReply(reply: Reply, call: Call, maxBytes: number): Reply<string> | string {
+export function encodeReply(reply: Reply, call: Call, storage: Storage): Reply<string> | string {
   try {
-    return encode(reply, call, maxBytes);
+    return encode(reply, call, storage);
   } catch {
     return { verdict: call.written ? 'unknown' : 'retry', detail: "The adapter's reply cannot be read." };
   }
 }
 
-function encode(reply: Reply, call: Call, maxBytes: number): Reply<string> | string {
+function encode(reply: Reply, call: Call, storage: Storage): Reply<string> | string {
   if (!VERDICTS.includes(reply?.verdict))
     return { verdict: call.written ? 'unknown' : 'retry', detail: 'The adapter returned no verdict.' };
   const { verdict, retryAfter, alert } = reply;
   const body = bodyOf(reply, call);
-  const record = verdict === 'sent' ? recordOf(reply, body, call, maxBytes) : undefined;
+  const record = verdict === 'sent' ? recordOf(reply, body, call, storage) : undefined;
   if (record !== undefined && !retryAfter && !alert) return record;
   return { ...plainReply(reply, (detail) => detailOf(detail, call)), body, result: record };
 }
@@ -86,17 +89,23 @@ function bodyOf({ body }: Reply, { leased }: Call): string | undefined {
   return new StringDecoder().write(bytes);
 }
 
-/** A stored call after its duration, as `callOf` reads it. */
-function recordOf(reply: Reply, body: string | undefined, call: Call, maxBytes: number): string {
-  const code = codeOf(reply);
-  const codeJson = typeof code === 'string' ? JSON.stringify(code) : code;
-  const start = body === undefined ? '' : `,${JSON.stringify({ body })}`;
-  if (reply.result === undefined) return codeJson === undefined ? start : `${start},${codeJson}`;
+function recordOf(
+  reply: Reply,
+  text: string | undefined,
+  call: Call,
+  { maxPayloadBytes, keyring }: Storage,
+): string {
+  const [code, body] = [codeOf(reply), keyring.seal(text && JSON.stringify(text))];
+  if (reply.result === undefined) return toRecord({ code, body });
   try {
-    const json = toJson(reply.result, 'result', call.leased.batch.awaited ? maxBytes : MAX_UNAWAITED_RESULT);
-    return `${start},${codeJson ?? null},${json ?? null}`;
+    const json = toJson(
+      reply.result,
+      'result',
+      call.leased.batch.awaited ? maxPayloadBytes : MAX_UNAWAITED_RESULT,
+    );
+    return toRecord({ code, body, result: keyring.seal(json ?? 'null') });
   } catch (error) {
     // The call succeeded all the same, and must not be made again.
-    return `${start},${codeJson ?? null},null,${JSON.stringify(oneLine(messageOf(error), MAX_DETAIL))}`;
+    return toRecord({ code, body, whyNoResult: oneLine(messageOf(error), MAX_DETAIL) });
   }
 }

@@ -3,6 +3,7 @@ import { resolveProvider } from '../adapters/resolve.js';
 import { sleep } from '../basics/clock.js';
 import { GatunError, invalid, must, notFound } from '../basics/errors.js';
 import { type ParsedId, parseId } from '../basics/ids.js';
+import { unlessSealed } from '../basics/keyring.js';
 import { SECOND } from '../basics/time.js';
 import { fields, nameSchema, pageFields, refuseOptions, validate } from '../basics/validate.js';
 import { KeyedCommit } from '../messages/keyed-commit.js';
@@ -103,7 +104,7 @@ export async function workflowsFeature(
       const end = await ends.wait(id, signal);
       if (!end) throw notFound('run', id);
       if (end.state !== 'completed') throw runFailed(id, end.outcome);
-      return decodeValue(end.outcome);
+      return decodeValue(runtime.keyring.open(end.outcome));
     },
   });
 
@@ -125,10 +126,14 @@ export async function workflowsFeature(
       const id = parseId('run', text);
       const found = id && (await runtime.run(getRun, id));
       if (!found) return undefined;
-      const [input, output] = [decodeValue(found.input), decodeValue(found.output)];
+      const values = unlessSealed(() =>
+        [found.input, found.output].map((text) => runtime.keyring.open(text)),
+      );
+      const [input, output] = values?.map(decodeValue) ?? [];
       return {
         ...found.summary,
         ...(found.waitingFor && { waitingFor: found.waitingFor }),
+        ...(!values && { sealed: true }),
         ...(input !== undefined && { input }),
         ...(output !== undefined && { output }),
         steps: found.steps,

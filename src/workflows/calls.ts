@@ -1,6 +1,7 @@
 import { must } from '../basics/errors.js';
 import { formatId, parseId } from '../basics/ids.js';
-import type { CallRecord, Ending, Lock, Move, Owner, Span } from '../core/index.js';
+import type { Ending, Lock, Move, Owner, Span } from '../core/index.js';
+import { parseCalls, toCall } from '../core/index.js';
 import { resultOf } from '../messages/call.js';
 import { encodeOwnFailure } from './failures.js';
 import { deliverResults, type StepResult } from './results.js';
@@ -28,10 +29,12 @@ export async function hearOfCalls({ db, now }: Lock, moves: readonly Move[]): Pr
 }
 
 function toResult({ salt, lastId }: Span, ending: Ending): Pick<StepResult, 'state' | 'value'> {
-  const [, , , result, whyNoResult]: CallRecord | [] = JSON.parse(ending.calls?.[0] ?? '[]');
+  const [call] = parseCalls(ending.calls?.[0] ?? '').map(toCall);
   try {
-    const value = resultOf(formatId('msg', salt, lastId), { ...ending, result, whyNoResult });
-    return { state: 'completed', value: JSON.stringify(value) ?? null };
+    return {
+      state: 'completed',
+      value: resultOf(formatId('msg', salt, lastId), { ...call, ...ending }) ?? null,
+    };
   } catch (error) {
     return { state: 'failed', value: encodeOwnFailure(error) };
   }

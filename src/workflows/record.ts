@@ -8,6 +8,7 @@ import { describeFailure } from './failures.js';
 import { type NewStep, type News, type PackedProgress, type Parting, unpackStep } from './progress.js';
 import { addResults, takeResults } from './results.js';
 import { hasAlarm, IS_RUN_HELD, lockRuns, publicId, type RunRow, type StepRow, saveRuns } from './rows.js';
+import { withSealedValue } from './values.js';
 import { dropTimeouts } from './waits.js';
 import { setAlarms, wakeRuns } from './wake.js';
 
@@ -115,7 +116,14 @@ async function storeSteps(tx: Tx, steps: readonly NewStep[], runs: Map<number, R
     step.effect ? { run: must(runs.get(step.runId)), step, effect: step.effect } : [],
   );
   addResults(tx.db, await storeEffects(tx, begun, now));
-  if (steps.length > 0) tx.db.write(insert('run_steps', steps, STEP_TYPES));
+  if (steps.length > 0)
+    tx.db.write(
+      insert(
+        'run_steps',
+        steps.map((step) => withSealedValue(step, tx.db.keyring)),
+        STEP_TYPES,
+      ),
+    );
 }
 
 function storeSightings({ db }: Tx, news: readonly News[]): void {
@@ -140,7 +148,8 @@ async function letGo(tx: Tx, parted: readonly Parted[], now: number): Promise<vo
     run.version++;
     run.awake = 0;
     if (!('outcome' in parting)) continue;
-    const { state, outcome } = parting;
+    const { state } = parting;
+    const outcome = state === 'completed' ? db.keyring.seal(parting.outcome) : parting.outcome;
     const blame = state === 'failed' ? JSON.stringify(parting.blame) : null;
     Object.assign(run, { state, outcome, blame, finishedAt: state === 'parked' ? null : now });
     if (state === 'completed' || (state === 'parked' && parting.again)) continue;

@@ -3,6 +3,7 @@ import { must } from '../basics/errors.js';
 import { among, insert, sql, update } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import type { RunRow, StoredStep } from './rows.js';
+import { withSealedValue } from './values.js';
 import { closeWaits, takeSignals } from './waits.js';
 import { wakeRuns } from './wake.js';
 
@@ -21,7 +22,8 @@ const RESULT_TYPES = { state: 'text', finishedAt: 'real', value: 'text' } as con
 
 export function addResults(db: Db, results: readonly StepResult[]): void {
   if (results.length === 0) return;
-  db.write(sql`${insert('run_results', results, { ...STEP_KEY, ...RESULT_TYPES })} ON CONFLICT DO NOTHING`);
+  const sealed = results.map((result) => withSealedValue(result, db.keyring));
+  db.write(sql`${insert('run_results', sealed, { ...STEP_KEY, ...RESULT_TYPES })} ON CONFLICT DO NOTHING`);
 }
 
 /** Adds results and wakes their runs, if those could still use them. */

@@ -50,7 +50,13 @@ export async function storeSignals(
   const signals: (PreparedSignal & { id: number })[] = [];
   for (const block of chunks(all, ID_BLOCK)) {
     const firstId = await db.reserveIds(block.length);
-    signals.push(...block.map((signal, index) => ({ ...signal, id: firstId + index })));
+    signals.push(
+      ...block.map((signal, index) => ({
+        ...signal,
+        id: firstId + index,
+        value: db.keyring.seal(signal.value),
+      })),
+    );
   }
   const claims = signals.flatMap(({ idempotencyKey: key, id }) => (key ? claimFor(key, String(id)) : []));
   const repeats = await claimKeys(db, claims);

@@ -58,7 +58,7 @@ export async function storeRuns(tx: Tx, prepared: readonly PreparedRun[]): Promi
   const replaced = await insertRuns(db, fresh, now);
   const stored = fresh.filter((run) => !replaced.has(run.publicId));
   if (stored.length > 0) {
-    const inputs = stored.map(({ id, input }) => ({ runId: id, input }));
+    const inputs = stored.map(({ id, input }) => ({ runId: id, input: db.keyring.seal(input) }));
     db.write(insert('run_inputs', inputs, { runId: 'int', input: 'text' }));
   }
   // An alarm that is due goes at once, so only one for later is worth a write to remember it.

@@ -243,6 +243,8 @@ export interface RunWait {
 
 export interface RunView extends RunSummary {
   waitingFor?: RunWait;
+  /** Its input and output are left out, because this process has no key for them. */
+  sealed?: boolean;
   input?: unknown;
   output?: unknown;
   steps: StepView[];

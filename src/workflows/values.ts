@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { DevalueError, parse, stringify } from 'devalue';
 import { invalid, messageOf } from '../basics/errors.js';
 import { checkSize } from '../basics/json.js';
+import type { Keyring } from '../basics/keyring.js';
 
 // A small Buffer is a view of a pool that the whole process shares, and only its own bytes may be stored.
 const REDUCERS = {
@@ -50,4 +51,12 @@ export function fingerprintOf(value: unknown): string {
 function sortedFields(value: unknown): unknown {
   const isPlain = typeof value === 'object' && value?.constructor === Object;
   return isPlain && Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+}
+
+/** A failure stays plain, as a message's detail does, so that any process can show it. */
+export function withSealedValue<Step extends { state: string; value: string | null }>(
+  step: Step,
+  keyring: Keyring,
+): Step {
+  return keyring.seals && step.state === 'completed' ? { ...step, value: keyring.seal(step.value) } : step;
 }

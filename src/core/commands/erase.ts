@@ -2,6 +2,7 @@ import { groupBy } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
 import { parseId } from '../../basics/ids.js';
 import { among, type Sql, sql, update } from '../../store/sql.js';
+import { callText, parseCalls, toCall } from '../call-record.js';
 import { type Extra, parseExtra } from '../contents.js';
 import { freeGroupSlots } from '../endings.js';
 import { asErased, ERASED, withoutResult } from '../erased.js';
@@ -95,7 +96,12 @@ export async function eraseMessages(lock: Lock, given: readonly number[]): Promi
   );
   const rows = attempts.map(([id, entry]) => ({
     id,
-    entry: JSON.stringify({ ...JSON.parse(entry), detail: undefined, reply: undefined }),
+    entry: JSON.stringify({
+      ...JSON.parse(entry),
+      detail: undefined,
+      reply: undefined,
+      sealedReply: undefined,
+    }),
   }));
   if (rows.length > 0) db.write(update('message_history', rows, { id: 'int' }, { entry: 'text' }));
   return ids.length;
@@ -127,14 +133,13 @@ function eraseOutcomes({ db }: Ledger, messages: readonly Located[]): void {
   const finished = messages.filter(({ outcome }) => outcome?.calls ?? outcome?.replay);
   const rows = [...groupBy(finished, ({ outcome }) => outcome?.lastId).values()].map((own) => {
     const outcome: Outcome = must(own[0].outcome);
-    const calls = JSON.parse(`[${outcome.calls ?? ''}]`);
-    for (const { id } of outcome.calls ? own : []) {
-      const [startedBefore, duration, ...rest] = calls[id - firstId(outcome)];
-      calls[id - firstId(outcome)] = [startedBefore, duration, ...withoutResult(rest)];
-    }
+    const erased = new Set(own.map(({ id }) => id - firstId(outcome)));
+    const calls = parseCalls(outcome.calls ?? '').map(toCall);
     return {
       lastId: outcome.lastId,
-      calls: outcome.calls && JSON.stringify(calls).slice(1, -1),
+      calls:
+        outcome.calls &&
+        calls.map((call, at) => callText(erased.has(at) ? withoutResult(call) : call)).join(),
       replay: outcome.replay && JSON.stringify(asErased(JSON.parse(outcome.replay))),
       detail: null,
     };

@@ -7,8 +7,10 @@ import { loadedAt } from '../contents.js';
 import { freeGroupSlots } from '../endings.js';
 import { Judge } from '../failures/judge.js';
 import { endLapsed } from '../failures/lapses.js';
+import { leaveSealed } from '../failures/still-sealed.js';
 import { BATCH, operation, type Tx } from '../operation.js';
 import { readPulled } from '../reads/pulled.js';
+import { openAt } from '../sealing.js';
 import { changed, type Span, singles, withAttempts } from '../span.js';
 import { firstRows, readInboxFront, takeFromInbox } from '../tables/inbox.js';
 import { Ledger } from '../tables/ledger.js';
@@ -103,6 +105,9 @@ async function handOut(
   const each: Span[] = [];
   const nextPosition = spans.map((span) => each.push(...singles(span)) - span.count);
   const skipped = each.filter((_, position) => contents.skips[position]);
+  const whySealed = each.map(({ owner }, position) =>
+    contents.skips[position] ? undefined : openAt(contents, position, owner, ledger.db.keyring),
+  );
   const [pulled, judge] = await Promise.all([
     readPulled(ledger.tx, each, contents),
     Judge.create(ledger, policy, [], skipped),
@@ -117,6 +122,11 @@ async function handOut(
       judge.skipped(loadedAt(contents, position, span), skip);
       continue;
     }
+    const why = whySealed[position];
+    if (why) {
+      leaveSealed(ledger, span, why);
+      continue;
+    }
     const { number = 0, firstAt = now } = span.attempts?.receive ?? {};
     const receive = { number: number + 1, token, at: now, firstAt };
     ledger.store(changed(withAttempts(span, { receive }), { stage: 'pulled', wakeAt: now + visibility }));
@@ -127,7 +137,7 @@ async function handOut(
       firstReceivedAt: isoTime(firstAt),
     });
   }
-  await freeGroupSlots(ledger, skipped);
+  await freeGroupSlots(ledger, [...skipped, ...each.filter((_, position) => whySealed[position])]);
   await judge.conclude();
   return messages;
 }

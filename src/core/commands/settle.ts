@@ -3,12 +3,13 @@ import { must } from '../../basics/errors.js';
 import { parseId } from '../../basics/ids.js';
 import type { Policy } from '../../rules/policy.js';
 import { among, sql } from '../../store/sql.js';
+import { callText } from '../call-record.js';
 import { nextCatchUp } from '../catch-up.js';
 import { giveBack } from '../endings.js';
 import { Judge } from '../failures/judge.js';
 import { endLapsed, takeFromConsumers } from '../failures/lapses.js';
 import { operation } from '../operation.js';
-import { type CallRecord, changed, type Span, withAttempts } from '../span.js';
+import { changed, type Span, withAttempts } from '../span.js';
 import type { Ledger } from '../tables/ledger.js';
 import { loadMessages } from '../tables/messages.js';
 import { openQueue, type QueueTerms } from './pull.js';
@@ -99,7 +100,7 @@ async function end(
     else if (action.kind === 'fail') judge.reply(must(loaded.shift()), action.reply, receive.at, duration);
     else {
       const isLate = span.stage !== 'pulled';
-      const calls = [JSON.stringify([duration, duration] satisfies CallRecord)];
+      const calls = [callText({ startedBefore: duration, duration })];
       judge.success(span, span.lastId, receive.at);
       ledger.finish(isLate ? ledger.remove(span) : span, isLate ? 'waiting' : 'sending', {
         state: 'sent',

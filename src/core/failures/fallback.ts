@@ -4,12 +4,14 @@ import type { Health } from '../../rules/blame/health.js';
 import { candidateFor, hasFewWitnesses, nextProbeAt } from '../../rules/blame/probes.js';
 import type { Found } from '../../rules/blame/scopes.js';
 import { among, sql } from '../../store/sql.js';
+import { fromRecord } from '../call-record.js';
 import type { StoredStep } from '../contents.js';
 import { type Extra, isDefault, type Loaded, loadedAt, stepsOf } from '../contents.js';
 import { fixMembers, isLoose } from '../digests.js';
 import { outageFor } from '../endings.js';
 import { BATCH } from '../operation.js';
 import { skipReplaced } from '../replacing.js';
+import { treatExtra } from '../sealing.js';
 import { feedOf, subjectOf, unmarked } from '../source.js';
 import type { Attempts, Ending, Sent } from '../span.js';
 import {
@@ -90,7 +92,7 @@ export function fallBack(
   db.write(sql`
     UPDATE gatun.messages
     SET provider = ${provider}, grp = ${grp}, cost = ${cost}, address = ${key}, spelling = ${key === to ? null : to},
-      payload = ${unchecked ? sql`payload` : payload}, extra = ${JSON.stringify(nextExtra)}
+      payload = ${unchecked ? sql`payload` : db.keyring.seal(payload)}, extra = ${treatExtra(JSON.stringify(nextExtra), db.keyring, 'seal')}
     WHERE id ${among(idsOf([span, ...carriedBy(span)]))}`);
 
   const feed = feedOf(span.owner);
@@ -229,9 +231,7 @@ function singlesFrom(ledger: Ledger, spans: readonly Span[]): Span[] {
 }
 
 export function toAttempt(provider: string, { startedAt, duration, record }: Sent): Attempt {
-  const [code] = JSON.parse(`[0${record}]`)
-    .slice(1)
-    .filter((part: unknown) => Object(part).body === undefined);
+  const { code } = fromRecord(record);
   return {
     provider,
     startedAt: isoTime(startedAt),

@@ -11,6 +11,7 @@ import { retryDelay, retryWindow } from '../../rules/retry.js';
 import { type Loaded, retryOf, subscriptionId } from '../contents.js';
 import { fail, giveBack, postpone } from '../endings.js';
 import type { NewSuppression } from '../operation.js';
+import { sealAttempt } from '../sealing.js';
 import { EVENTS_TOPIC, scopeOfGroup, scopeOfSubscription, shortAddress, subjectOf } from '../source.js';
 import { type Attempts, type Ending, type Span, withAttempts } from '../span.js';
 import type { Ledger } from '../tables/ledger.js';
@@ -148,7 +149,7 @@ export class Judge {
       messageId: given.span.lastId,
       kind: 'attempt',
       position: startedAt,
-      entry: JSON.stringify(attempt),
+      entry: JSON.stringify(sealAttempt(attempt, this.#ledger.db.keyring)),
     });
     const { mayHaveArrivedAt = startedAt } = given.span.attempts ?? {};
     const message =

@@ -4,13 +4,15 @@ import { parseId } from '../../basics/ids.js';
 import { among, type ByDialect, type Field, forEach, raw, type Sql, sql } from '../../store/sql.js';
 import { parseExtra, payloadAt, type SubscriptionKey } from '../contents.js';
 import type { Tx } from '../operation.js';
+import type { StoredAttempt } from '../sealing.js';
+import { openAttempt } from '../sealing.js';
 import type { Owner } from '../source.js';
 import { carriedBy, firstId, type Span } from '../span.js';
 import { type InboxRow, spansInInbox } from '../tables/inbox.js';
 import { covering, type MessageRow, readContents } from '../tables/messages.js';
 import type { HistoryEntry, Outcome } from '../tables/outcomes.js';
 import { readSpans, SPAN } from '../tables/waiting.js';
-import type { Attempt, MessageState, Receipt } from '../types.js';
+import type { MessageState, Receipt } from '../types.js';
 import { forSubscription, readIds } from './message-indexes.js';
 
 /** A message and where it stands: in a span, in an outcome, or with neither in a worker's lease. */
@@ -103,7 +105,7 @@ export async function readOutcomes(
   );
 }
 
-/** What is stored of one message beside its row: its payload as JSON, its failed attempts and its receipts. */
+/** What is stored of one message beside its row: its payload as JSON or sealed, its failed attempts and its receipts. */
 export async function readDetails(tx: Tx, { id, provider, publicationId, cohort }: Located) {
   const owner: Owner | undefined = publicationId
     ? { kind: 'publication', id: publicationId, cohort: must(cohort) }
@@ -121,7 +123,7 @@ export async function readDetails(tx: Tx, { id, provider, publicationId, cohort 
     payload: extra.erased ? undefined : payloadAt(contents, 0, owner),
     extra,
     digestId: entries<string>('digest').at(-1),
-    attempts: entries<Attempt>('attempt'),
+    attempts: entries<StoredAttempt>('attempt').map((attempt) => openAttempt(attempt, tx.db.keyring)),
     receipts: entries<Receipt>('receipt'),
   };
 }

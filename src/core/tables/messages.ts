@@ -1,10 +1,12 @@
 import { must } from '../../basics/errors.js';
+import type { Keyring } from '../../basics/keyring.js';
 import type { LaneIndex } from '../../rules/lanes.js';
 import { among, type ColumnType, type Field, insert, raw, type Sql, sql, update } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
 import { type Contents, type Loaded, loadedAt } from '../contents.js';
 import type { Tx } from '../operation.js';
-import { publicationOf } from '../source.js';
+import { treatExtra } from '../sealing.js';
+import { isInternal, publicationOf } from '../source.js';
 import { idsOf, type Span } from '../span.js';
 
 /** What a message was sent with. Scheduling reads its span instead. */
@@ -54,7 +56,8 @@ const COLUMN_SETS: readonly ColumnSet[] = [
 ];
 
 /** The messages of a batch agree in most columns, and those are passed to the database once. */
-export function insertMessages(db: Db, rows: readonly MessageRow[], createdAt: Sql | number): void {
+export function insertMessages(db: Db, plain: readonly MessageRow[], createdAt: Sql | number): void {
+  const rows = db.keyring.seals ? plain.map((row) => sealed(row, db.keyring)) : plain;
   const [first] = rows;
   if (!first) return;
   const own = { id: 'int' } as Record<keyof MessageRow, ColumnType>;
@@ -66,6 +69,12 @@ export function insertMessages(db: Db, rows: readonly MessageRow[], createdAt: S
       for (const column of columns) shared[column] = first[column];
   }
   db.write(insert('messages', rows, own, shared));
+}
+
+/** Gatun's own messages hold nothing of a user's. */
+function sealed(row: MessageRow, keyring: Keyring): MessageRow {
+  if (isInternal(row.provider)) return row;
+  return { ...row, payload: keyring.seal(row.payload), extra: treatExtra(row.extra, keyring, 'seal') };
 }
 
 export function changeTimes(db: Db, rows: readonly Pick<MessageRow, 'id' | 'sendAt' | 'ttl'>[]): void {

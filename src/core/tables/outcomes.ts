@@ -2,8 +2,10 @@ import { must } from '../../basics/errors.js';
 import { type LaneIndex, URGENT } from '../../rules/lanes.js';
 import { insert } from '../../store/sql.js';
 import { type Db, ID_BLOCK } from '../../store/store.js';
+import type { RecordedCall } from '../call-record.js';
+import { parseCalls, toCall } from '../call-record.js';
 import { publicationOf } from '../source.js';
-import { type CallRecord, type Ending, firstId, type Span } from '../span.js';
+import { type Ending, firstId, type Span } from '../span.js';
 import type { FailureCause, FinalState } from '../types.js';
 
 /** Finished messages with consecutive ids. A failed one has a row to itself. */
@@ -108,10 +110,8 @@ function follows(open: ReturnType<typeof toRow>, row: ReturnType<typeof toRow>, 
   );
 }
 
-/** `calls` is a `CallRecord` for each message, with commas between. `{ body }` may stand before a record's code. */
-export function callOf(outcome: Outcome, id: number): (CallRecord & { body?: string }) | undefined {
-  const call = outcome.calls ? JSON.parse(`[${outcome.calls}]`)[id - firstId(outcome)] : undefined;
-  return call?.[2]?.body === undefined ? call : Object.assign(call, call.splice(2, 1)[0]);
+export function callOf(outcome: Outcome, id: number): RecordedCall | undefined {
+  return outcome.calls ? toCall(must(parseCalls(outcome.calls)[id - firstId(outcome)])) : undefined;
 }
 
 /** A call that did not succeed, a receipt, or the id of the lead of a digest that it went in. */

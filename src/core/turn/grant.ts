@@ -32,11 +32,13 @@ export function takeGranted(
 
   const add = (head: LoadedHead, gate: GroupGate, leased: Span) => {
     if (meter || gate.meter) {
-      const least = (key: 'tolerance' | 'voidAfter') =>
+      const least = (key: 'tolerance' | 'voidAfter' | 'lateAtMost') =>
         Math.min(meter?.[key] ?? NEVER, gate.meter?.[key] ?? NEVER);
       const slot = slots.get(head);
       const late = slot && gate.meter?.allowLate(slot, mayWait);
-      leeway[spans.length] = late ? [late, late] : [least('tolerance'), least('voidAfter')];
+      leeway[spans.length] = late
+        ? [late, late, Math.max(late, least('lateAtMost'))]
+        : [least('tolerance'), least('voidAfter'), least('lateAtMost')];
     }
     return spans.push(head.closesAt ? changed(leased, { closesAt: head.closesAt }) : leased) - 1;
   };

@@ -76,8 +76,11 @@ export const NO_TURN = {
 export interface Grant {
   spans: Span[];
   contents: Contents;
-  /** For each span under a limit: how long after its slot a call counts as late, and how long after it the slot is void. */
-  leeway: [tolerance: number, voidAfter: number][];
+  /**
+   * For each span under a limit: how long after its slot a call counts as late, how long after it the slot is void, and
+   * how late a call that is under way may still go.
+   */
+  leeway: [tolerance: number, voidAfter: number, lateAtMost: number][];
   /** For each message, in the order in which to start them: the index of its span. A rider joins the call before it. */
   order: number[];
   /** For each message, when any limit applies. */
@@ -93,7 +96,7 @@ export interface Report {
   ids: number[];
   startedAt: number[];
   durations: number[];
-  /** A reply, or for a plain success the rest of its `CallRecord` as JSON, such as `,200`. */
+  /** A reply, or for a plain success what `toRecord` makes of it, such as `,200`. */
   replies: (ReportedReply | string)[];
   unused: Unused[];
   late: [grp: string, slot: GrantedSlot, startedAt: number][];
@@ -127,6 +130,8 @@ export interface Unused {
   ending?: Ending;
   /** It is not what its slot was granted for: it costs more, or a default step has yet to be given its key and group. */
   amended?: { cost: number; grp?: string; key?: string };
+  /** Why the worker could not open it. */
+  sealed?: string;
 }
 
 export function emptyReport(): Report {

@@ -5,6 +5,7 @@ import type { Loaded } from '../contents.js';
 import { freeGroupSlots, giveBack } from '../endings.js';
 import { withoutContent } from '../erased.js';
 import { isFinished, Judge } from '../failures/judge.js';
+import { leaveSealed } from '../failures/still-sealed.js';
 import { CANCELLED, callRecord, changed, firstId, type Span, slice } from '../span.js';
 import { LEAST_STEP } from '../tables/clock-step.js';
 import { type Lease, saveLease } from '../tables/leases.js';
@@ -12,7 +13,7 @@ import type { Ledger } from '../tables/ledger.js';
 import { changeStep, loadMessages } from '../tables/messages.js';
 import type { Report, TurnRequest, Unused } from './protocol.js';
 
-/** What a report says of each message of a leased span: a `CallRecord` if it was sent, or one of these. */
+/** What a report says of each message of a leased span: its stored call if it was sent, or one of these. */
 const STILL_LEASED = 0;
 const GIVEN_BACK = 1;
 const JUDGED = 2;
@@ -143,9 +144,12 @@ function settleByFate(ledger: Ledger, span: Span, marks: readonly Mark[], ended:
 }
 
 async function takeBackUnused(ledger: Ledger, unused: readonly Unused[], index: LeaseIndex): Promise<void> {
-  for (const { id, ending, amended, slot } of unused) {
+  const unopened = unused.filter(({ sealed }) => sealed);
+  if (unopened.length > 0) await ledger.groups.load(unopened.map(({ id }) => index.spanOf(id)));
+  for (const { id, ending, amended, sealed, slot } of unused) {
     if (ending) continue;
-    index.mark(id, amended ? JUDGED : GIVEN_BACK);
+    index.mark(id, amended || sealed ? JUDGED : GIVEN_BACK);
+    if (sealed) leaveSealed(ledger, index.single(id), sealed);
     if (amended) await amend(ledger, index.single(id), amended);
     const { counted, grp } = index.spanOf(id);
     if (counted && !slot) ledger.groups.get(grp).noteUnused();

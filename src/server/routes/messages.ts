@@ -130,6 +130,7 @@ const message = s.model<MessageView>('Message', {
   payload: s.anyJson,
   result: s.anyJson,
   erased: z.boolean().optional(),
+  sealed: z.boolean().optional().describe('The server has no key for its payload or result.'),
   attempts: z.array(attempt),
   receipts: z.array(s.model<Receipt>('Receipt', { ...receiptShape, receivedAt: s.time })).optional(),
   waitingFor: waitingFor.optional(),

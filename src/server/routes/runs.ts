@@ -114,6 +114,7 @@ export const runRoutes = [
     reply: s.model<RunView>('Run', {
       ...summaryShape,
       waitingFor: wait.optional(),
+      sealed: z.boolean().optional().describe('The server has no key for its input or output.'),
       input: s.anyJson,
       output: s.anyJson,
       steps: z.array(step),

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import pg, { type Pool, type PoolClient } from 'pg';
 import { GatunError, messageOf, must } from '../../basics/errors.js';
+import type { Keyring } from '../../basics/keyring.js';
 import type { Logger } from '../../basics/logger.js';
 import { FORMAT_VERSION, formatVersion, migrate } from '../migrate.js';
 import { sql } from '../sql.js';
@@ -28,8 +29,14 @@ export class PostgresStore<Context> implements Store<Context> {
   readonly #silencesAtUse = new WeakMap<PoolClient, number>();
   #listener: Listener | undefined;
 
-  static async open<Context>(database: string | Pool, schema: string, context: Context, logger?: Logger) {
-    const store = new PostgresStore(database, schema, context, logger);
+  static async open<Context>(
+    database: string | Pool,
+    schema: string,
+    context: Context,
+    keyring: Keyring,
+    logger?: Logger,
+  ) {
+    const store = new PostgresStore(database, schema, context, keyring, logger);
     try {
       await store.#prepare();
       return store;
@@ -39,10 +46,16 @@ export class PostgresStore<Context> implements Store<Context> {
     }
   }
 
-  private constructor(database: string | Pool, schema: string, context: Context, logger?: Logger) {
+  private constructor(
+    database: string | Pool,
+    schema: string,
+    context: Context,
+    keyring: Keyring,
+    logger?: Logger,
+  ) {
     this.#ownsPool = typeof database === 'string';
     this.#pool = typeof database === 'string' ? createPool(database) : database;
-    this.#site = new Site(schema, new IdBlocks(), new Deadlines(this.#pool, logger), randomUUID());
+    this.#site = new Site(schema, new IdBlocks(), new Deadlines(this.#pool, logger), randomUUID(), keyring);
     this.#context = context;
   }
 
@@ -60,7 +73,13 @@ export class PostgresStore<Context> implements Store<Context> {
     const work = (db: Db) => run(db, input, this.#context);
     if (transaction) {
       // Nothing is committed yet, so this process too must wait for the notification.
-      const site = new Site(this.#site.schema, this.#site.ids, this.#site.deadlines, 'caller');
+      const site = new Site(
+        this.#site.schema,
+        this.#site.ids,
+        this.#site.deadlines,
+        'caller',
+        this.#site.keyring,
+      );
       const { output } = await borrow(transaction, (client) =>
         transact(new PostgresSession(client, site, mode, options), work),
       ).catch((error: unknown) => {

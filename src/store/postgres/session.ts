@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { ClientBase } from 'pg';
 import { sum } from '../../basics/collections.js';
+import type { Keyring } from '../../basics/keyring.js';
 import { toObjects } from '../row-objects.js';
 import { raw, render, Sql, sql } from '../sql.js';
 import type { Db, Mode, RunOptions } from '../store.js';
@@ -65,6 +66,7 @@ export class Site {
     readonly deadlines: Deadlines,
     /** Marks this process's notifications, so that it can ignore them. */
     readonly sender: string,
+    readonly keyring: Keyring,
   ) {}
 
   qualify(text: string): string {
@@ -113,6 +115,10 @@ export class PostgresSession implements Db {
     this.#trip = { direct: site.direct, borrowed: this.#borrowed, long };
     this.time =
       now === undefined ? raw(`(date_part('epoch', statement_timestamp()) * 1000)`) : sql`${now}::float8`;
+  }
+
+  get keyring(): Keyring {
+    return this.#site.keyring;
   }
 
   async all<Row>(query: Sql): Promise<Row[]> {

@@ -2,6 +2,7 @@ import { closeSync, existsSync, mkdirSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import Database from 'better-sqlite3';
 import { GatunError, messageOf, must } from '../../basics/errors.js';
+import type { Keyring } from '../../basics/keyring.js';
 import { toObjects } from '../row-objects.js';
 import { render, type Sql, sql } from '../sql.js';
 import type { Committed, Db, Mode } from '../store.js';
@@ -22,7 +23,10 @@ export class SqliteConnection {
   readonly #database: Database.Database;
   readonly #prepared = new Map<string, Prepared>();
 
-  constructor(path: string) {
+  constructor(
+    path: string,
+    readonly keyring: Keyring,
+  ) {
     mkdirSync(dirname(path), { recursive: true });
     // Payloads are private. SQLite gives its journal files the same permissions as the database.
     // A file that exists is left alone: closing it would drop the locks of this process's other connections.
@@ -137,6 +141,10 @@ class SqliteDb implements Db {
   constructor(connection: SqliteConnection, now: number | undefined) {
     this.#connection = connection;
     this.#now = now;
+  }
+
+  get keyring(): Keyring {
+    return this.#connection.keyring;
   }
 
   get time(): Sql {

@@ -1,10 +1,12 @@
 import { type ErrorCode, GatunError, messageOf } from '../../basics/errors.js';
+import type { Keys } from '../../basics/keyring.js';
 import type { Committed } from '../store.js';
 
 export interface Opening {
   path: string;
   /** Marks this store's lines, so that it can ignore them. */
   sender: string;
+  keys: Keys;
 }
 
 /** The thread answers an `Opening`, and then each request in order. After 'close' it takes another `Opening`. */

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { FSWatcher } from 'node:fs';
 import { resolve } from 'node:path';
 import { GatunError, invalid } from '../../basics/errors.js';
+import type { Keyring } from '../../basics/keyring.js';
 import type { Committed, RunOptions, Store, StoreOperation } from '../store.js';
 import { watchHintFile } from './hint-file.js';
 import { ThreadHandle } from './thread-handle.js';
@@ -16,9 +17,9 @@ export class SqliteStore<Context> implements Store<Context> {
   #watcher: FSWatcher | undefined;
 
   /** `entry` is a module that calls `serveSqlite`. */
-  static async open<Context>(path: string, entry: URL): Promise<SqliteStore<Context>> {
+  static async open<Context>(path: string, entry: URL, { keys }: Keyring): Promise<SqliteStore<Context>> {
     const store = new SqliteStore<Context>(resolve(path), ThreadHandle.take(entry));
-    await store.#thread.ask({ path: store.#path, sender: store.#sender });
+    await store.#thread.ask({ path: store.#path, sender: store.#sender, keys });
     return store;
   }
 

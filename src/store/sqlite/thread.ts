@@ -1,5 +1,6 @@
 import { type MessagePort, parentPort, receiveMessageOnPort } from 'node:worker_threads';
 import { must } from '../../basics/errors.js';
+import { Keyring } from '../../basics/keyring.js';
 import { migrate } from '../migrate.js';
 import type { StoreOperation } from '../store.js';
 import { explainSqliteError, SqliteConnection } from './connection.js';
@@ -21,7 +22,7 @@ export function serveSqlite<Context>(operations: Operations<Context>, context: C
 
 /** If the file cannot be opened, nothing listens any more, and the thread ends. */
 async function serveFile<Context>(
-  { path, sender }: Opening,
+  { path, sender, keys }: Opening,
   operations: Operations<Context>,
   context: Context,
 ): Promise<void> {
@@ -33,7 +34,7 @@ async function serveFile<Context>(
   let connection: SqliteConnection;
   let hints: HintFile;
   try {
-    connection = new SqliteConnection(path);
+    connection = new SqliteConnection(path, new Keyring(keys));
     const migrated = await connection.transact('write', undefined, migrate);
     hints = new HintFile(path, sender);
     answer(migrated);

@@ -2,6 +2,7 @@ import type { Delivery, Provider, Reply } from '../../adapters/adapter.js';
 import { must } from '../../basics/errors.js';
 import { GroupCommit } from '../../basics/group-commit.js';
 import { parseId } from '../../basics/ids.js';
+import { cannotOpen, isSealed } from '../../basics/keyring.js';
 import { DAY } from '../../basics/time.js';
 import { KeyedCommit } from '../../messages/keyed-commit.js';
 import { payloadBytes } from '../../topics/prepare-publication.js';
@@ -55,7 +56,10 @@ export class Runner {
     this.#claims = new GroupCommit(runtime.clock, (wakes) => runtime.run(claimRuns, wakes));
     this.#host = {
       runtime,
-      record: (progress) => records.add(progress, weightOf(progress)),
+      record: async (progress) => {
+        const recorded = await records.add(progress, weightOf(progress));
+        return recorded && { ...recorded, settled: this.#open(recorded.settled) };
+      },
       pause: new SharedPause(runtime.clock),
       // Workflow code calls this, and the turns that it sets off are not that code's.
       wake: (run) =>
@@ -112,10 +116,20 @@ export class Runner {
       return DONE;
     } catch (error) {
       execution?.discard();
+      if (cannotOpen(error)) {
+        const detail = `Runs wait for a worker that can open their values. ${error.message}`;
+        return { ...AGAIN, retryAfter: undefined, alert: true, detail };
+      }
       this.#host.runtime.warn('Advancing a run', error);
       return { ...AGAIN, retryAfter: undefined };
     }
   };
+
+  /** The code must never get to see, or catch, that a value cannot be opened. */
+  #open<Step extends StepRow>(steps: readonly Step[]): Step[] {
+    const { keyring } = this.#host.runtime;
+    return steps.map((step) => (isSealed(step.value) ? { ...step, value: keyring.open(step.value) } : step));
+  }
 
   #toWake({ id, payload }: Delivery): Wake {
     const [runId, dueAt] = payload as WakePayload;
@@ -128,12 +142,14 @@ export class Runner {
   }
 
   #begin(run: RunTerms, input: string, steps: readonly StepRow[]): Execution {
+    const plain = this.#host.runtime.keyring.open(input);
+    const known = this.#open(steps);
     watchRejections(this);
     const execution = new Execution(this.#host, run);
     const ctx = createContext(this.#surroundings, execution, execution.journal.root);
-    execution.journal.absorb(steps);
+    execution.journal.absorb(known);
     execution.begin(() =>
-      must(this.#surroundings.workflows[run.workflow]).run(ctx as never, decodeValue(input)),
+      must(this.#surroundings.workflows[run.workflow]).run(ctx as never, decodeValue(plain)),
     );
     return execution;
   }
@@ -147,7 +163,7 @@ export class Runner {
     }
     // What it did while it rested may differ from what another worker has recorded since.
     if (rested && (taken ?? rested) === rested && (current || !rested.journal.hasUnsaved)) {
-      rested.journal.absorb(steps);
+      rested.journal.absorb(this.#open(steps));
       return rested;
     }
     taken?.discard();

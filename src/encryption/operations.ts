@@ -1,0 +1,38 @@
+import { must } from '../basics/errors.js';
+import { EVENTS_TOPIC, operation, resealExtra, SEALED_MESSAGE_COLUMNS } from '../core/index.js';
+import { type RowKey, resealBatch, type SealedColumn } from '../store/reseal.js';
+import { sql } from '../store/sql.js';
+import { SUBSCRIPTION_KEY, treatPayloads } from '../topics/rows.js';
+
+const BY_ID = { id: 'int' } as const;
+const BY_STEP = { runId: 'int', position: 'int' } as const;
+const COMPLETED = sql`state = 'completed'`;
+
+/** Where a value moves from one column to another, the first comes first. */
+export const SEALED_COLUMNS: readonly SealedColumn[] = [
+  { table: 'import_updates', column: 'data', key: SUBSCRIPTION_KEY, reseal: resealExtra },
+  { table: 'subscriptions', column: 'extra', key: SUBSCRIPTION_KEY, reseal: resealExtra },
+  { table: 'publications', column: 'payload', key: BY_ID, where: sql`topic <> ${EVENTS_TOPIC}` },
+  {
+    table: 'publications',
+    column: 'payloads',
+    key: BY_ID,
+    reseal: (payloads, keyring) => JSON.stringify(treatPayloads(JSON.parse(payloads), keyring, 'reseal')),
+  },
+  { table: 'publications', column: 'extra', key: BY_ID, reseal: resealExtra },
+  ...SEALED_MESSAGE_COLUMNS,
+  { table: 'signals', column: 'value', key: BY_ID },
+  { table: 'run_inputs', column: 'input', key: { runId: 'int' } },
+  { table: 'runs', column: 'outcome', key: BY_ID, where: COMPLETED },
+  { table: 'run_results', column: 'value', key: BY_STEP, where: COMPLETED },
+  { table: 'run_steps', column: 'value', key: BY_STEP, where: COMPLETED },
+];
+
+export const reseal = operation(
+  'encryption.reseal',
+  'write',
+  ({ db }, { column, after }: { column: number; after: RowKey | undefined }) =>
+    resealBatch(db, must(SEALED_COLUMNS[column]), after),
+);
+
+export const encryptionOperations = [reseal];
