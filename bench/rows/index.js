@@ -8,7 +8,7 @@ import { isolation } from './isolation.js';
 import { hostLatency, idleLatency, settledIdleLatency } from './latency.js';
 import { fastLimit, sharedLimit, slowLimit, urgent } from './limits.js';
 import { NOTIFICATIONS } from './notifications.js';
-import { REAL_TRAFFIC, TENFOLD } from './real-traffic.js';
+import { ENCRYPTION, REAL_TRAFFIC, TENFOLD } from './real-traffic.js';
 import { resumeHolds } from './resume-holds.js';
 import { snsSqs } from './sns-sqs.js';
 import { workflowEach, workflowReplay, workflowSignals } from './workflow-growth.js';
@@ -27,6 +27,7 @@ export const ROWS = {
   ...REAL_TRAFFIC,
   ...NOTIFICATIONS,
   ...TENFOLD,
+  ...ENCRYPTION,
   'resume-holds': resumeHolds,
   urgent,
   'enqueue-one': enqueueOne,

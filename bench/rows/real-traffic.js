@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { play } from '../traffic/play.js';
 import { TRAFFIC } from '../traffic/shapes.js';
 
@@ -67,3 +68,30 @@ export const TENFOLD = Object.fromEntries([
   atTenfold('tenant-limits', 'tenants'),
   atTenfold('customer-webhooks', 'subscribers'),
 ]);
+
+export const ENCRYPTION = {
+  encryption: {
+    figures: {
+      plain: { title: 'Cost of a message in `everyday`', unit: 'µs' },
+      sealed: { title: 'The same with `encryption`', unit: 'µs', target: { figure: 'plain', atMost: 1.2 } },
+    },
+    async measure(subject, size, run) {
+      const costOf = async (name, encryption) => {
+        const terms = {
+          name,
+          count: size.count(20_000),
+          seed: `${name} ${run}`,
+          within: LONGEST,
+          encryption,
+        };
+        return 1e6 / (await play(subject, TRAFFIC.everyday, terms)).rate;
+      };
+      const encryption = { keys: [randomBytes(32).toString('hex')] };
+      await costOf('warm-up', encryption);
+      // The database grows meanwhile, so each way goes once early and once late.
+      const [plain, sealed] = [await costOf('plain-1'), await costOf('sealed-1', encryption)];
+      const [sealedAgain, plainAgain] = [await costOf('sealed-2', encryption), await costOf('plain-2')];
+      return { plain: (plain + plainAgain) / 2, sealed: (sealed + sealedAgain) / 2 };
+    },
+  },
+};

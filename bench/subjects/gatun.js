@@ -28,11 +28,11 @@ export async function openQueue(database, job) {
 }
 
 /** Each service that subscribes is a provider of its own. */
-export async function openTraffic(database, { name, run, settings, subscribers }) {
+export async function openTraffic(database, { name, run, settings, subscribers, encryption }) {
   const providerOf = (service) => `${name}-${service}`;
   const names = subscribers ? [...new Set(subscribers.map(({ service }) => providerOf(service)))] : [name];
   const providers = names.map((provider) => [provider, api.handler(({ payload }) => run(payload), settings)]);
-  const gatun = await api.createGatun({ database, providers: Object.fromEntries(providers) });
+  const gatun = await api.createGatun({ database, encryption, providers: Object.fromEntries(providers) });
   await inParallel(subscribers?.length ?? 0, (index) => {
     const { service, to, tenant } = subscribers[index];
     const filter = tenant && { tenant: [tenant] };

@@ -17,7 +17,7 @@ async function store(traffic, count, nextMessage) {
  * until every message has had a call and the successes are recorded, so the backoff of the last few failures,
  * in which nothing works, is left out. After `within` ms it ends with what is done, as `isCutShort`.
  */
-export async function play(subject, shape, { name, count, seed, within }) {
+export async function play(subject, shape, { name, count, seed, within, encryption }) {
   const tenants = Math.ceil(shape.tenants(count));
   const reach = shape.topic?.reach ?? 1;
   const sends = Math.ceil(count / reach);
@@ -35,7 +35,7 @@ export async function play(subject, shape, { name, count, seed, within }) {
 
   const { settings, retries } = shape;
   const subscribers = shape.topic?.subscribers(tenants);
-  const traffic = await subject.openTraffic({ name, run, settings, retries, subscribers });
+  const traffic = await subject.openTraffic({ name, encryption, run, settings, retries, subscribers });
   if (shape.isStored) await store(traffic, sends, nextMessage);
   else await traffic.start();
 
