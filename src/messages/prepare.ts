@@ -1,9 +1,9 @@
-import { hash } from 'node:crypto';
 import { z } from 'zod';
 import type { ResolvedProvider } from '../adapters/resolve.js';
 import { MAX_STEPS, stepFields } from '../adapters/settings.js';
 import { invalid, must } from '../basics/errors.js';
 import { toJson } from '../basics/json.js';
+import { shortHash } from '../basics/short-hash.js';
 import { NEVER } from '../basics/time.js';
 import { instantSchema, positiveDurationSchema, timeZoneSchema } from '../basics/time-schemas.js';
 import type { TraceCarrier } from '../basics/trace.js';
@@ -121,10 +121,6 @@ export function prepare(
   };
 }
 
-function fingerprint(parts: readonly unknown[]): string {
-  return hash('sha256', JSON.stringify(parts), 'base64url').slice(0, 22);
-}
-
 function toDigest(
   provider: ResolvedProvider,
   message: z.output<typeof messageSchema>,
@@ -137,7 +133,7 @@ function toDigest(
   if (replaceKey) throw invalid('replaceKey', 'give this or digest, not both');
   if (fallback?.length) throw invalid('fallback', "a digest takes only its provider's default; leave it out");
   const { key, for: wait, max } = must(digest);
-  return { key: fingerprint([...scope, category, key]), wait, max };
+  return { key: shortHash(JSON.stringify([...scope, category, key])), wait, max };
 }
 
 function checkZone(runtime: Runtime, category: string, own: string | undefined): void {

@@ -1,8 +1,8 @@
-import { hash } from 'node:crypto';
 import { DevalueError, parse, stringify } from 'devalue';
 import { invalid, messageOf } from '../basics/errors.js';
 import { checkSize } from '../basics/json.js';
 import type { Keyring } from '../basics/keyring.js';
+import { shortHash } from '../basics/short-hash.js';
 
 // A small Buffer is a view of a pool that the whole process shares, and only its own bytes may be stored.
 const REDUCERS = {
@@ -45,7 +45,7 @@ export function decodeValue(text: string | null): unknown {
 /** The same short text for equal values, whatever the order of their keys. The value must be storable. */
 export function fingerprintOf(value: unknown): string {
   const text = stringify(value, { ...REDUCERS, Fields: sortedFields });
-  return hash('sha256', text, 'base64url').slice(0, 22);
+  return shortHash(text);
 }
 
 function sortedFields(value: unknown): unknown {

@@ -1,5 +1,5 @@
-import { hash } from 'node:crypto';
 import { groupBy } from '../../basics/collections.js';
+import { shortHash } from '../../basics/short-hash.js';
 import { among, insert, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
 import { idsOf, type Span } from '../span.js';
@@ -14,7 +14,7 @@ export interface CapUse {
 }
 
 export function capKey(category: string, grp: string, address: string): string {
-  return hash('sha256', JSON.stringify([category, grp, address]), 'base64url').slice(0, 22);
+  return shortHash(JSON.stringify([category, grp, address]));
 }
 
 /** By key. A cap spans providers, so no provider's lock covers it: this takes one for all caps, until the commit. */

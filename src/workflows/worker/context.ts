@@ -1,8 +1,9 @@
-import { hash, randomBytes, randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { asFetch, costOf, toMessage, toResponse } from '../../adapters/http/fetch-bridge.js';
 import { GatunError, invalid } from '../../basics/errors.js';
 import { canonicalJson, fromJson } from '../../basics/json.js';
+import { shortHash } from '../../basics/short-hash.js';
 import { DAY, describeDuration, isoTime } from '../../basics/time.js';
 import { durationSchema, instantSchema, positiveDurationSchema } from '../../basics/time-schemas.js';
 import { fields, isLine, lineSchema, refuseOptions, validate } from '../../basics/validate.js';
@@ -332,5 +333,5 @@ function sleeping(name: string, deadline: { at: number } | { after: number }): R
 }
 
 function digest(content: unknown): string {
-  return hash('sha256', canonicalJson(content), 'base64url').slice(0, 22);
+  return shortHash(canonicalJson(content));
 }
