@@ -1,4 +1,5 @@
 import { randomInt } from 'node:crypto';
+import { must } from './errors.js';
 
 // Providers drop a call whose idempotency key they have seen. The salt keeps an id from coming up again
 // in another database, or in this one after it is restored from a backup.
@@ -30,8 +31,30 @@ export interface ParsedId {
   id: number;
 }
 
+/** Takes an id in either spelling. */
 export function parseId(kind: IdKind, text: unknown): ParsedId | undefined {
-  const [, given, salt = '', digits = ''] = (typeof text === 'string' && ID.exec(text)) || [];
+  if (typeof text !== 'string') return undefined;
+  const [, given, salt = '', digits = ''] = ID.exec(text) ?? ID.exec(fromUuid(text)) ?? [];
   const id = Number.parseInt(digits, 36);
   return given === kind && Number.isSafeInteger(id) ? { salt: Number.parseInt(salt, 36), id } : undefined;
+}
+
+// Clients of SNS and SQS parse ids as UUIDs, so those of messages and publications have a second spelling:
+// the salt, a digit for the kind, the marks of version 4, and the number.
+const UUID = /^([\da-f]{8})-([\da-f]{3})([01])-4000-80([\da-f]{2})-([\da-f]{12})$/i;
+const UUID_KINDS = ['msg', 'pub'] as const;
+
+export function toUuid(publicId: string): string {
+  const kind = publicId.startsWith('pub') ? 'pub' : 'msg';
+  const { salt, id } = must(parseId(kind, publicId));
+  const front = salt.toString(16).padStart(11, '0') + UUID_KINDS.indexOf(kind);
+  const back = id.toString(16).padStart(14, '0');
+  return `${front.slice(0, 8)}-${front.slice(8)}-4000-80${back.slice(0, 2)}-${back.slice(2)}`;
+}
+
+/** The usual spelling of an id. Any other text stays as it is. */
+export function fromUuid(text: string): string {
+  const [, saltHigh, saltLow, digit, idHigh, idLow] = UUID.exec(text) ?? [];
+  const kind = UUID_KINDS[Number(digit)];
+  return kind ? formatId(kind, Number(`0x${saltHigh}${saltLow}`), Number(`0x${idHigh}${idLow}`)) : text;
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { invalid, notFound } from '../basics/errors.js';
-import { type ParsedId, parseId, SMALLEST_SALT } from '../basics/ids.js';
+import { fromUuid, type ParsedId, parseId, SMALLEST_SALT } from '../basics/ids.js';
 import { instantSchema, positiveDurationSchema } from '../basics/time-schemas.js';
 import { fields, lineSchema, validate } from '../basics/validate.js';
 import { FAILURE_CAUSES, type SubscriptionKey } from '../core/index.js';
@@ -31,6 +31,7 @@ export const filterFields = {
   group: groupSchema.optional(),
   publicationId: z
     .string()
+    .overwrite(fromUuid)
     .regex(/^\w{1,40}$/, 'is not the id of a publication')
     .optional(),
 };

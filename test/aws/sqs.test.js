@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { paginateListQueues } from '@aws-sdk/client-sqs';
 import { queue } from 'gatun';
 import { expect, test, vi } from 'vitest';
+import { z } from 'zod';
 import { onEachStore } from '../support/stores.js';
 import { bodies, openEndpoint, text, thrownBy } from './endpoint.js';
 
@@ -64,6 +65,25 @@ onEachStore((store) => {
     expect((await gatun.get(sent.MessageId)).state).toBe('sending');
     await sqs.deleteMessage({ QueueUrl, ReceiptHandle: again.ReceiptHandle });
     expect((await gatun.status()).providers.jobs).toMatchObject({ type: 'queue', counts: { sent: 1 } });
+  });
+
+  test('a MessageId is a UUID, which the native API takes too', async () => {
+    const { gatun, sns, sqs, QueueUrl } = await open();
+    const { TopicArn } = await sns.createTopic({ Name: 'orders' });
+    await sns.subscribe({ TopicArn, Protocol: 'sqs', Endpoint: arn('jobs') });
+    const { MessageId: sent } = await sqs.sendMessage({ QueueUrl, MessageBody: 'sent' });
+    const { MessageId: published } = await sns.publish({ TopicArn, Message: 'published' });
+    for (const id of [sent, published]) expect(z.uuidv4().parse(id)).toBe(id);
+    await gatun.countQueue('jobs');
+
+    expect(await gatun.get(sent.toUpperCase())).toMatchObject({
+      id: expect.stringMatching(/^msg_/),
+      payload: 'sent',
+    });
+    expect(await gatun.get(published)).toBeUndefined();
+    expect(await gatun.getPublication(published)).toMatchObject({ topic: 'orders' });
+    expect(await gatun.cancel({ publicationId: published })).toEqual({ cancelled: 1 });
+    expect(await gatun.cancel(sent)).toEqual({ cancelled: 1 });
   });
 
   test('the MD5 of attributes follows the bytes that AWS documents', async () => {

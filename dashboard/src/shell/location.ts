@@ -35,7 +35,13 @@ export const links = {
   suppressions: (filter?: Params) => withParams('#/suppressions', filter),
 };
 
+const ID = /^([a-z]{3})_[0-9a-z]{9,}$/;
+/** The spelling that SNS and SQS clients see, in which one digit gives the kind. */
+const UUID = /^[\da-f]{8}-[\da-f]{3}([01])-4000-80[\da-f]{2}-[\da-f]{12}$/i;
+
 const SECTION_BY_PREFIX = new Map([
+  ['0', 'messages'],
+  ['1', 'publications'],
   ['msg', 'messages'],
   ['pub', 'publications'],
   ['run', 'runs'],
@@ -43,6 +49,7 @@ const SECTION_BY_PREFIX = new Map([
 
 /** The page of a message, publication or run. Other text has none. */
 export function linkToId(id: string): string | undefined {
-  const section = SECTION_BY_PREFIX.get(/^([a-z]{3})_[0-9a-z]{9,}$/.exec(id)?.[1] ?? '');
+  const [, prefix = ''] = ID.exec(id) ?? UUID.exec(id) ?? [];
+  const section = SECTION_BY_PREFIX.get(prefix);
   return section && `#/${section}/${id}`;
 }

@@ -1,5 +1,6 @@
 import type { Delivery, Provider } from '../../adapters/adapter.js';
 import { type WebhookMessageOptions, type WebhookOptions, webhook } from '../../adapters/webhook/webhook.js';
+import { toUuid } from '../../basics/ids.js';
 import { isoTime } from '../../basics/time.js';
 import { DEFAULT_CONTENT_TYPE, toRetry } from './delivery-policy.js';
 import { snsOf, toNotification } from './notification.js';
@@ -47,7 +48,7 @@ function asSns(delivery: Webhook): Webhook {
   const { raw, body } = toNotification({ payload, publication, subscription, createdAt: isoTime(now) });
   const headers = {
     'message-type': 'Notification',
-    'message-id': publication.id,
+    'message-id': toUuid(publication.id),
     'topic-arn': sns.topicArn,
     'subscription-arn': `${sns.topicArn}:${subscription?.id}`,
     ...(raw && { rawdelivery: 'true' }),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { toUuid } from '../../basics/ids.js';
 import { tryJson } from '../../basics/json.js';
 import { isValue } from '../../filters/alternatives.js';
 import type { Attributes } from '../../filters/attributes.js';
@@ -117,7 +118,7 @@ export function toNotification({ payload, publication, subscription, createdAt }
 
   const envelope = {
     Type: 'Notification',
-    MessageId: publication.id,
+    MessageId: toUuid(publication.id),
     SequenceNumber: isFifo(publication.topic) ? sequenceNumber('pub', publication.id) : undefined,
     TopicArn: sns.topicArn,
     Subject: subject,

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { sum } from '../../basics/collections.js';
 import { invalid, messageOf } from '../../basics/errors.js';
+import { toUuid } from '../../basics/ids.js';
 import { isoTime } from '../../basics/time.js';
 import { fields, lineSchema, validate } from '../../basics/validate.js';
 import type { Gatun } from '../../engine/types.js';
@@ -76,7 +77,7 @@ async function publisher(gatun: Gatun, arn: string, { mustExist }: { mustExist: 
       group,
       dedupe,
     });
-    return { MessageId: id, SequenceNumber: dedupe && sequenceNumber('pub', id) };
+    return { MessageId: toUuid(id), SequenceNumber: dedupe && sequenceNumber('pub', id) };
   });
 }
 

@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { z } from 'zod';
 import { GatunError } from '../../basics/errors.js';
+import { toUuid } from '../../basics/ids.js';
 import { SECOND } from '../../basics/time.js';
 import { fields } from '../../basics/validate.js';
 import type { Received } from '../../core/index.js';
@@ -73,7 +74,7 @@ function toMessage(received: Received, request: z.output<typeof receiveSchema>, 
   });
   const chosen = pick(attributes, request.MessageAttributeNames);
   return {
-    MessageId: id,
+    MessageId: toUuid(id),
     ReceiptHandle: receipt,
     Body: body,
     MD5OfBody: hash('md5', body),

@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { z } from 'zod';
 import { sum } from '../../basics/collections.js';
 import { invalid } from '../../basics/errors.js';
+import { toUuid } from '../../basics/ids.js';
 import { SECOND } from '../../basics/time.js';
 import { fields } from '../../basics/validate.js';
 import { checkBatchSize, entriesSchema, runBatch } from '../batch.js';
@@ -102,7 +103,7 @@ function sender({ name, options, metadata, createdAt }: Queue): Action {
       sendAt,
     });
     return {
-      MessageId: id,
+      MessageId: toUuid(id),
       MD5OfMessageBody: hash('md5', payload),
       MD5OfMessageAttributes: md5OfAttributes(attributes),
       MD5OfMessageSystemAttributes: md5OfAttributes(system),
