@@ -119,6 +119,7 @@ export { type Accepted, bytesOf, Packing, type Prepared } from './commands/packi
 export { type Cutoffs, deleteBatch, pruneMessages } from './commands/prune.js';
 export { type PullReply, pull, type QueueTerms } from './commands/pull.js';
 export { redirectBatch, wakeRetries } from './commands/redirect.js';
+export { type RedrivePlace, type RedriveStep, redriveBatch } from './commands/redrive.js';
 export {
   type Failures,
   replayBatch,

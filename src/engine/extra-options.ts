@@ -42,6 +42,7 @@ const ARGUMENTS: Partial<Record<keyof Gatun, number>> = {
   ack: 2,
   extend: 3,
   purgeQueue: 1,
+  redrive: 2,
   putQueue: 3,
   deleteQueue: 1,
   startRun: 3,

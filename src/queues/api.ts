@@ -7,7 +7,7 @@ import { toJson } from '../basics/json.js';
 import { SECOND } from '../basics/time.js';
 import { durationSchema } from '../basics/time-schemas.js';
 import { fields, nameSchema, validate } from '../basics/validate.js';
-import { BATCH, parseReceipt, pollProviders, pull } from '../core/index.js';
+import { BATCH, parseReceipt, pollProviders, pull, type RedrivePlace } from '../core/index.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Topics } from '../topics/types.js';
 import { Catalogue } from './catalogue.js';
@@ -16,6 +16,7 @@ import { clearDeleted } from './deletion.js';
 import { Exchange } from './exchange.js';
 import { purgeBatch } from './purge.js';
 import { MAX_PULLED } from './receiver.js';
+import { redriveStep } from './redrive.js';
 import { countMessages, findDue } from './standing.js';
 import { dropQueue, storeQueue } from './stored-rows.js';
 import type { QueuesApi } from './types.js';
@@ -36,6 +37,7 @@ const receiptsSchema = z
     'give a list of receipts',
   )
   .max(BATCH);
+const redriveSchema = fields({ to: nameSchema.optional() });
 const metadataSchema = z.record(z.string(), z.string());
 
 const MAX_STORED_BYTES = 256 * 1024;
@@ -70,6 +72,13 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
   async function catchUp(name: string): Promise<boolean> {
     const { dueIn } = await runtime.run(pull, { ...(await catalogue.find(name)), max: 0 });
     return dueIn <= 0;
+  }
+
+  async function prepareRedrive(name: string, to: string | undefined): Promise<void> {
+    await refresh();
+    if (to === name) throw invalid('to', 'name another queue');
+    if (to !== undefined) catalogue.termsOf(to);
+    while (await catchUp(name));
   }
 
   function assertStorable(name: string): void {
@@ -119,6 +128,20 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
 
     async purgeQueue(name) {
       return { cancelled: await runtime.sweep(purgeBatch, { queue: (await catalogue.find(name)).provider }) };
+    },
+
+    async redrive(name, options = {}) {
+      const { to } = validate(redriveSchema, options);
+      await prepareRedrive(name, to);
+      const total = { moved: 0, left: 0 };
+      let after: RedrivePlace | undefined;
+      do {
+        const step = await runtime.run(redriveStep, { queue: name, to, queues: catalogue.ttls, after });
+        total.moved += step.moved;
+        total.left += step.left;
+        after = step.next;
+      } while (after);
+      return total;
     },
 
     async putQueue(name, options = {}, metadata = {}) {

@@ -43,6 +43,11 @@ export class Catalogue {
     return this.#runtime.providerNames.filter((name) => this.#runtime.provider(name).adapter.pull);
   }
 
+  /** Each queue's time to live. */
+  get ttls(): Map<string, number | undefined> {
+    return new Map(this.names.map((name) => [name, this.#runtime.provider(name).defaults.ttl]));
+  }
+
   isConfigured(name: string): boolean {
     return this.#configured.has(name);
   }

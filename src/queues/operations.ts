@@ -1,10 +1,11 @@
 import type { AnyOperation } from '../core/index.js';
 import { clearBatch, findNotEmpty } from './deletion.js';
 import { purgeBatch } from './purge.js';
+import { redriveStep } from './redrive.js';
 import { countMessages, findDue } from './standing.js';
 import { dropQueue, readStoredQueues, reuseNames, storeQueue } from './stored-rows.js';
 
 export const queueOperations: readonly AnyOperation[] = [
-  ...[findDue, countMessages, purgeBatch],
+  ...[findDue, countMessages, purgeBatch, redriveStep],
   ...[readStoredQueues, storeQueue, dropQueue, reuseNames, findNotEmpty, clearBatch],
 ];

@@ -44,6 +44,11 @@ export interface QueuesApi<P extends Providers> {
   countQueue(queue: QueueName<P>): Promise<{ ready: number; delayed: number; pulled: number }>;
   /** Cancels everything in a queue, received or not. */
   purgeQueue(queue: QueueName<P>): Promise<{ cancelled: number }>;
+  /**
+   * Moves the messages that wait in a dead-letter queue back to the queues in which they failed, or all `to` one.
+   * Those with no queue to go back to are `left`.
+   */
+  redrive(queue: QueueName<P>, options?: { to?: QueueName<P> }): Promise<{ moved: number; left: number }>;
   /** Makes or replaces a queue that lives in the database rather than the config. */
   putQueue(name: string, options?: QueueOptions, metadata?: Record<string, string>): Promise<void>;
   getQueue(name: string): Promise<StoredQueue | undefined>;

@@ -131,6 +131,8 @@ const requestsFor = (name, { message, subscription, publication, run, hold, call
   [`POST /v1/queues/${name}/extend`, { receipts: [], visibility: 0 }],
   [`GET /v1/queues/${name}/count`],
   [`POST /v1/queues/${name}/purge`],
+  [`POST /v1/queues/${name}/redrive`, { to: 'ours-stored' }],
+  ['POST /v1/queues/ours-stored/redrive', { to: name }],
   [`GET /v1/queues/${name}-stored`],
   [`PUT /v1/queues/${name}-stored`],
   ['PUT /v1/queues/ours-stored', { options: { deadLetter: name } }],

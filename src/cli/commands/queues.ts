@@ -1,7 +1,7 @@
 import { Command } from '@commander-js/extra-typings';
 import { ask, command } from '../command.js';
 import { jsonOption } from '../options.js';
-import { relative, table } from '../terminal.js';
+import { counted, lines, relative, table } from '../terminal.js';
 
 const listQueues = command('list', 'list the queues that are stored in the database').action((options) =>
   ask(
@@ -41,8 +41,24 @@ const remove = command('delete', 'delete a stored queue, and cancel what waits i
     ),
   );
 
+const redrive = command('redrive', "move a dead-letter queue's messages back to where they failed")
+  .argument('<queue>')
+  .option('--to <queue>', 'move them all to this queue instead')
+  .action((queue, options) =>
+    ask(
+      options,
+      (gatun) => gatun.redrive(queue, { to: options.to }),
+      ({ moved, left }) =>
+        lines(
+          `Moved ${counted(moved, 'message')}.`,
+          left > 0 && `Left ${counted(left, 'message')} with no queue to go back to; name one with --to.`,
+        ),
+    ),
+  );
+
 export const queues = new Command('queues')
-  .description('list, create or delete stored queues')
+  .description('list, create, delete or redrive queues')
   .addCommand(listQueues, { isDefault: true })
   .addCommand(put)
-  .addCommand(remove);
+  .addCommand(remove)
+  .addCommand(redrive);

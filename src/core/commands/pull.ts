@@ -39,7 +39,7 @@ export interface PullReply {
 }
 
 const LIMITS_CHANGE_EVERY = 5 * SECOND;
-const MAX_PULLED_BYTES = 16 * 2 ** 20;
+export const MAX_PULLED_BYTES = 16 * 2 ** 20;
 
 /** A queue's turn. What the rules grant is leased to its consumer until its visibility ends. */
 export const pull = operation('core.pull', 'write', async (tx, request: PullRequest): Promise<PullReply> => {

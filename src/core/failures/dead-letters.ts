@@ -21,25 +21,32 @@ export async function copyToDeadLetter(tx: Tx, given: readonly DeadLetter[]): Pr
   if (letters.length === 0) return;
   const spans = letters.map(({ span }) => span);
   const contents = await readContents(tx, spans);
-  const copies = (await readPulled(tx, spans, contents)).map((pulled, position): Prepared => {
-    const { span, provider, ttl, instead } = must(letters[position]);
-    const { id, to, payload, options, createdAt, publication, subscription } = { ...pulled, ...instead };
-    const copied = { original: { id, queue: span.provider, createdAt }, publication, subscription };
-    const { trace } = parseExtra(contents.extras[position]);
-    const { lane, grp, source } = span;
-    const extra = JSON.stringify({ options, trace, copied } satisfies Extra);
-    return {
-      provider,
-      lane,
-      grp,
-      source: { render: source.render },
-      cost: 1,
-      delay: 0,
-      ttl,
-      address: to,
-      payload,
-      extra,
-    };
+  const copies = (await readPulled(tx, spans, contents)).map((pulled, position) => {
+    const { span, instead, ...target } = must(letters[position]);
+    const original = { id: pulled.id, queue: span.provider, createdAt: pulled.createdAt };
+    return copyOf(span, { ...pulled, ...instead, original }, contents.extras[position], target);
   });
   await appendMessages(tx.db, copies);
+}
+
+/** A new message for another queue, with the content of this one. */
+export function copyOf(
+  { lane, grp, source }: Span,
+  { to, payload, options, original, publication, subscription }: Pulled,
+  extra: string | null | undefined,
+  { provider, ttl }: Pick<DeadLetter, 'provider' | 'ttl'>,
+): Prepared {
+  const copied = { original, publication, subscription };
+  return {
+    provider,
+    lane,
+    grp,
+    source: { render: source.render },
+    cost: 1,
+    delay: 0,
+    ttl,
+    address: to,
+    payload,
+    extra: JSON.stringify({ options, trace: parseExtra(extra).trace, copied } satisfies Extra),
+  };
 }

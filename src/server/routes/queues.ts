@@ -105,6 +105,18 @@ export const queueRoutes = [
     handle: ({ gatun, params }) => gatun.purgeQueue(params.queue),
   }),
   route({
+    id: 'redrive',
+    method: 'post',
+    path: '/v1/queues/{queue}/redrive',
+    scope: 'admin',
+    summary: "Move a dead-letter queue's messages back to where they failed, or to another queue",
+    body: fields({ to: s.text.optional().describe('Default: the queue in which each message failed.') }),
+    reply: s.each(['moved', 'left'], s.count),
+    // With no `to`, the messages could go to any queue.
+    touches: ({ params, body }) => [only.provider(params.queue), only.provider(body.to)],
+    handle: ({ gatun, params, body }) => gatun.redrive(params.queue, body),
+  }),
+  route({
     id: 'listQueues',
     method: 'get',
     path: '/v1/queues',
