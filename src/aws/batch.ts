@@ -6,8 +6,18 @@ const MAX_ENTRIES = 10;
 
 export const entriesSchema = z.array(z.looseObject({ Id: z.string() })).default([]);
 
-/** Starts an action for each entry, in order, so that they share one commit. Each succeeds or fails alone. */
-export async function runBatch(context: Context, entries: z.output<typeof entriesSchema>, run: Action) {
+type Entries = z.output<typeof entriesSchema>;
+
+/**
+ * Starts an action for each entry, in order, so that they share one commit. Each succeeds or fails alone, unless
+ * `check` throws for one, which refuses them all.
+ */
+export async function runBatch(
+  context: Context,
+  entries: Entries,
+  run: Action,
+  check?: (entry: Entries[number]) => void,
+) {
   if (entries.length === 0) throw new AwsError('EmptyBatchRequest', 'The batch has no entries.');
   if (entries.length > MAX_ENTRIES) {
     throw new AwsError('TooManyEntriesInBatchRequest', `A batch holds ${MAX_ENTRIES} entries at most.`);
@@ -18,6 +28,7 @@ export async function runBatch(context: Context, entries: z.output<typeof entrie
   if (new Set(entries.map(({ Id }) => Id)).size < entries.length) {
     throw new AwsError('BatchEntryIdsNotDistinct', 'Two entries have the same Id.');
   }
+  for (const entry of entries) check?.(entry);
 
   const outcomes = await Promise.allSettled(entries.map(async ({ Id, ...entry }) => run(context, entry)));
   const Successful: object[] = [];

@@ -16,10 +16,11 @@ import type { Workflows } from '../workflows/types.js';
 import { type AwsConfig, awsConfigSchema } from './config.js';
 import { AwsError } from './errors.js';
 import { Names } from './names.js';
-import { type Context, translate } from './service.js';
+import { type Context, type Service, translate } from './service.js';
 import { verifySignature } from './signature.js';
 import { sns } from './sns/protocol.js';
 import { sqs } from './sqs/protocol.js';
+import { sqsQuery } from './sqs/query-protocol.js';
 
 /** Room for the largest message with every character escaped. */
 const MAX_BODY_BYTES = 4 * 2 ** 20;
@@ -53,7 +54,7 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
   const bodies = new BodyReader(gatun.clock, MAX_BODY_BYTES);
 
   async function answer(request: Request, incoming: IncomingMessage): Promise<Response> {
-    const service = request.headers.has('x-amz-target') ? sqs : sns;
+    const service = serviceFor(request);
     const requestId = randomUUID();
     function explain(error: unknown): AwsError {
       const known = translate(service, error);
@@ -79,6 +80,7 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
         gatun,
         names: new Names(region, accountId, url ?? `http://${request.headers.get('host')}`),
         accessKeyId,
+        traceHeader: request.headers.get('x-amzn-trace-id') ?? undefined,
         hold: (work) => waits.hold(request, work),
         explain,
       };
@@ -95,4 +97,10 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
     { overrideGlobalObjects: false },
   );
   return listen({ listener, close: () => waits.stop() }, { host, port, field: 'aws' });
+}
+
+/** In the Query protocol, only the scope of its signature says which service a request is for. */
+function serviceFor({ headers }: Request): Service {
+  if (headers.has('x-amz-target')) return sqs;
+  return headers.get('authorization')?.includes('/sqs/aws4_request') ? sqsQuery : sns;
 }

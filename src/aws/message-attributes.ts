@@ -10,7 +10,7 @@ export const storedAttributesSchema = z.record(z.string(), z.object({ Type: z.st
 export type MessageAttributes = z.output<typeof storedAttributesSchema>;
 
 const LANE_ATTRIBUTE = 'gatun.lane';
-const NAME = /^(?!aws\.|amazon\.)(?=.{1,256}$)[\w-]+(\.[\w-]+)*$/i;
+const NAME = /^(?!aws\.|amazon\.)(?=.{1,256}$)[\p{L}\p{M}\p{N}_-]+(\.[\p{L}\p{M}\p{N}_-]+)*$/iu;
 const NAME_HELP =
   'a name has up to 256 letters, digits, dashes, underscores and inner dots, and does not start with AWS. or Amazon.';
 const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;

@@ -128,7 +128,14 @@ export {
   undoMassFailure,
 } from './commands/replay.js';
 export { deadlineOfResend, resendMessage } from './commands/resend.js';
-export { parseReceipt, type Settlement, type Settling, settle } from './commands/settle.js';
+export { retimeBatch } from './commands/retime.js';
+export {
+  ACCEPTED_RECEIPTS,
+  parseReceipt,
+  type Settlement,
+  type Settling,
+  settle,
+} from './commands/settle.js';
 export {
   addDeliveries,
   countReady,
@@ -144,7 +151,7 @@ export {
 export { cancelBatch, expireHeldBatch, withdrawMessages } from './commands/withdraw.js';
 export { followDigests } from './digests.js';
 export { alert } from './failures/alerts.js';
-export { copyToDeadLetter } from './failures/dead-letters.js';
+export { copyToDeadLetter, deletedQueues, withoutDeadLetter } from './failures/dead-letters.js';
 export { anySuccessSince } from './failures/endpoint-watch.js';
 export { toAttempt } from './failures/fallback.js';
 export { divert, noteSubscribedSteps } from './failures/fallback-times.js';

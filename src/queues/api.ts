@@ -7,7 +7,7 @@ import { toJson } from '../basics/json.js';
 import { SECOND } from '../basics/time.js';
 import { durationSchema } from '../basics/time-schemas.js';
 import { fields, nameSchema, validate } from '../basics/validate.js';
-import { BATCH, parseReceipt, pollProviders, pull, type RedrivePlace } from '../core/index.js';
+import { ACCEPTED_RECEIPTS, BATCH, parseReceipt, pollProviders, pull } from '../core/index.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Topics } from '../topics/types.js';
 import { Catalogue } from './catalogue.js';
@@ -16,9 +16,10 @@ import { clearDeleted } from './deletion.js';
 import { Exchange } from './exchange.js';
 import { purgeBatch } from './purge.js';
 import { MAX_PULLED } from './receiver.js';
-import { redriveStep } from './redrive.js';
+import { redriveApi } from './redrive-api.js';
 import { countMessages, findDue } from './standing.js';
 import { dropQueue, storeQueue } from './stored-rows.js';
+import { applyTtl } from './ttl-changes.js';
 import type { QueuesApi } from './types.js';
 
 const howMany = z.int('give a whole number').min(1).max(MAX_PULLED).default(1);
@@ -37,7 +38,7 @@ const receiptsSchema = z
     'give a list of receipts',
   )
   .max(BATCH);
-const redriveSchema = fields({ to: nameSchema.optional() });
+const ackSchema = fields({ accept: z.enum(ACCEPTED_RECEIPTS).optional() });
 const metadataSchema = z.record(z.string(), z.string());
 
 const MAX_STORED_BYTES = 256 * 1024;
@@ -74,13 +75,6 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
     return dueIn <= 0;
   }
 
-  async function prepareRedrive(name: string, to: string | undefined): Promise<void> {
-    await refresh();
-    if (to === name) throw invalid('to', 'name another queue');
-    if (to !== undefined) catalogue.termsOf(to);
-    while (await catchUp(name));
-  }
-
   function assertStorable(name: string): void {
     if (!catalogue.isConfigured(validate(nameSchema, name, 'queue'))) return;
     throw conflict('queue', `${name} is a provider in the config; change it there`);
@@ -89,8 +83,9 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
   const api: QueuesApi<Providers> = {
     receive: async (name, options = {}) => exchange.receive(name, validate(receiveSchema, options)),
 
-    async ack(name, receipts) {
-      return exchange.settle(name, validate(receiptsSchema, receipts, 'receipts'), { kind: 'ack' });
+    async ack(name, receipts, options = {}) {
+      const { accept } = validate(ackSchema, options);
+      return exchange.settle(name, validate(receiptsSchema, receipts, 'receipts'), { kind: 'ack', accept });
     },
 
     async extend(name, receipts, visibility) {
@@ -130,32 +125,37 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
       return { cancelled: await runtime.sweep(purgeBatch, { queue: (await catalogue.find(name)).provider }) };
     },
 
-    async redrive(name, options = {}) {
-      const { to } = validate(redriveSchema, options);
-      await prepareRedrive(name, to);
-      const total = { moved: 0, left: 0 };
-      let after: RedrivePlace | undefined;
-      do {
-        const step = await runtime.run(redriveStep, { queue: name, to, queues: catalogue.ttls, after });
-        total.moved += step.moved;
-        total.left += step.left;
-        after = step.next;
-      } while (after);
-      return total;
-    },
+    ...redriveApi(runtime, catalogue, (name) => api.countQueue(name)),
 
-    async putQueue(name, options = {}, metadata = {}) {
+    putQueue: (name, options = {}, metadata = {}) => api.changeQueue(name, () => ({ options, metadata })),
+
+    async changeQueue(name, change) {
       assertStorable(name);
-      const { adapter, settings } = queue(options);
-      validate(settingsSchema, settings);
-      await refresh();
-      catalogue.checkDeadLetter(name, adapter.pull?.deadLetter, 'deadLetter');
-      await runtime.run(storeQueue, {
-        name,
-        options: must(toJson(options, 'options', MAX_STORED_BYTES)),
-        metadata: must(toJson(validate(metadataSchema, metadata, 'metadata'), 'metadata', MAX_STORED_BYTES)),
-      });
-      await refresh();
+      if (typeof change !== 'function') throw invalid('change', 'give a function');
+      for (;;) {
+        await refresh();
+        const before = catalogue.stored.get(name);
+        const wanted = await change(structuredClone(before));
+        if (!wanted) return;
+        const { options = {}, metadata = {} } = wanted;
+        const { adapter, settings } = queue(options);
+        validate(settingsSchema, settings);
+        // A dead-letter queue that has since been deleted must not stop other changes.
+        if (options.deadLetter !== before?.options.deadLetter)
+          catalogue.checkDeadLetter(name, adapter.pull?.deadLetter, 'deadLetter');
+        const stored = await runtime.run(storeQueue, {
+          name,
+          options: must(toJson(options, 'options', MAX_STORED_BYTES)),
+          metadata: must(
+            toJson(validate(metadataSchema, metadata, 'metadata'), 'metadata', MAX_STORED_BYTES),
+          ),
+          before,
+        });
+        if (!stored) continue;
+        await refresh();
+        if (stored.hasNewTtl) await applyTtl(runtime, catalogue.termsOf(name));
+        return;
+      }
     },
 
     async getQueue(name) {

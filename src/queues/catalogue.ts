@@ -3,12 +3,13 @@ import { resolveProvider } from '../adapters/resolve.js';
 import { invalid, must, notFound } from '../basics/errors.js';
 import { GroupCommit } from '../basics/group-commit.js';
 import { SECOND } from '../basics/time.js';
-import type { QueueTerms } from '../core/index.js';
+import { type QueueTerms, withoutDeadLetter } from '../core/index.js';
 import { Repeat } from '../runtime/repeat.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { clearDeleted, findNotEmpty } from './deletion.js';
 import { readStoredQueues, reuseNames } from './stored-rows.js';
 import type { StoredQueue } from './types.js';
+import { Upkeep } from './upkeep.js';
 
 const WATCH_INTERVAL = SECOND;
 
@@ -18,19 +19,21 @@ export class Catalogue {
   readonly #configured: ReadonlySet<string>;
   readonly #reading: GroupCommit<void, void>;
   readonly #watch: Repeat;
+  readonly #upkeep: Upkeep;
   #stored = new Map<string, StoredQueue>();
   #deleted: string[] = [];
   #revision: string | undefined;
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
+    this.#upkeep = new Upkeep(runtime);
     this.#configured = new Set(runtime.providers.keys());
     this.#reading = new GroupCommit(runtime.clock, () => this.#read().then(() => []));
     this.#watch = new Repeat(runtime, 'Reading the stored queues', async () => {
       await this.refresh();
       if (this.#deleted.length > 0)
         await clearDeleted(runtime, await runtime.run(findNotEmpty, this.#deleted));
-      return WATCH_INTERVAL;
+      return (await this.#upkeep.advance(this)) ? 0 : WATCH_INTERVAL;
     });
   }
 
@@ -67,12 +70,14 @@ export class Catalogue {
     if (!adapter.pull)
       throw invalid('queue', `${name} is a provider of type ${adapter.type}, which nobody can pull from`);
     const { visibility } = adapter.pull;
-    // With its dead-letter queue deleted, a message fails and is kept as any other is.
     const target = this.#runtime.known(adapter.pull.deadLetter);
     const deadLetter = target?.adapter.pull && { provider: target.name, ttl: target.defaults.ttl };
-    const withDeadLetter = { ...policy, queue: { ...must(policy.queue), deadLetter } };
+    const inForce =
+      adapter.pull.deadLetter && !deadLetter
+        ? withoutDeadLetter(policy)
+        : { ...policy, queue: { ...must(policy.queue), deadLetter } };
     const { renders, categories } = this.#runtime;
-    return { provider: name, policy: withDeadLetter, renders, categories, visibility };
+    return { provider: name, policy: inForce, renders, categories, visibility };
   }
 
   checkDeadLetter(name: string, deadLetter: string | undefined, field: string): void {
@@ -84,6 +89,10 @@ export class Catalogue {
     );
   }
 
+  watchNow(): void {
+    this.#watch.now();
+  }
+
   async close(): Promise<void> {
     await this.#watch.stop();
     await this.#reading.idle();
@@ -93,6 +102,7 @@ export class Catalogue {
     const { providers } = this.#runtime;
     const changed = await this.#runtime.run(readStoredQueues, this.#revision);
     if (!changed) return;
+    this.#upkeep.unfinished = changed.unfinished;
     const before = this.#stored;
     // The config wins, should it have taken a stored queue's name.
     this.#stored = new Map(

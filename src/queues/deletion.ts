@@ -1,7 +1,6 @@
 import { DAY } from '../basics/time.js';
-import { hasBacklog, lockProvider, operation } from '../core/index.js';
+import { deletedQueues, hasBacklog, lockProvider, operation } from '../core/index.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { Marks } from '../store/marks.js';
 import { forEach, sql } from '../store/sql.js';
 import { discardCohorts, dropCohorts } from '../topics/cohorts.js';
 import { cancelAllIn } from './purge.js';
@@ -10,7 +9,7 @@ import { cancelAllIn } from './purge.js';
 // heard yet, or from a transaction that commits late. A deleted queue therefore leaves a tombstone, and every
 // process cancels what it finds under one.
 
-export const tombstones = new Marks('deleted queue');
+export const tombstones = deletedQueues;
 /** Longer than any process goes without hearing, or any transaction stays open. */
 export const TOMBSTONE_LIFETIME = DAY;
 

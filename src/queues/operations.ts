@@ -1,11 +1,14 @@
 import type { AnyOperation } from '../core/index.js';
+import { advanceRedrive, cancelRedrive, listRedrives, startRedrive } from './background-redrives.js';
 import { clearBatch, findNotEmpty } from './deletion.js';
 import { purgeBatch } from './purge.js';
 import { redriveStep } from './redrive.js';
 import { countMessages, findDue } from './standing.js';
 import { dropQueue, readStoredQueues, reuseNames, storeQueue } from './stored-rows.js';
+import { retimeStep } from './ttl-changes.js';
 
 export const queueOperations: readonly AnyOperation[] = [
-  ...[findDue, countMessages, purgeBatch, redriveStep],
+  ...[findDue, countMessages, purgeBatch, retimeStep],
+  ...[redriveStep, startRedrive, advanceRedrive, listRedrives, cancelRedrive],
   ...[readStoredQueues, storeQueue, dropQueue, reuseNames, findNotEmpty, clearBatch],
 ];

@@ -1,7 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import { isoTime } from '../basics/time.js';
 import { operation } from '../core/index.js';
 import { sql } from '../store/sql.js';
 import { TOMBSTONE_LIFETIME, tombstones } from './deletion.js';
+import { NEXT_REVISION } from './revision.js';
+import { noteTtlChange } from './ttl-changes.js';
 import type { StoredQueue } from './types.js';
 
 interface QueueRow {
@@ -11,10 +14,14 @@ interface QueueRow {
   createdAt: number;
 }
 
-/** One number counts all changes, so that a process can see with one small read that it has missed none. */
-const NEXT_REVISION = sql`
-  INSERT INTO gatun.meta AS old (name, value) VALUES ('queues', '1')
-  ON CONFLICT (name) DO UPDATE SET value = CAST(CAST(old.value AS INTEGER) + 1 AS TEXT)`;
+function present({ name, options, metadata, createdAt }: QueueRow): StoredQueue {
+  return {
+    name,
+    options: JSON.parse(options),
+    metadata: JSON.parse(metadata),
+    createdAt: isoTime(createdAt),
+  };
+}
 
 export const readStoredQueues = operation('queues.read', 'poll', async (tx, known: string | undefined) => {
   const { db } = tx;
@@ -22,34 +29,39 @@ export const readStoredQueues = operation('queues.read', 'poll', async (tx, know
     ?.value;
   if (revision === known) return undefined;
   const rows = await db.all<QueueRow>(sql`SELECT * FROM gatun.stored_queues ORDER BY name`);
-  const queues = rows.map(
-    ({ name, options, metadata, createdAt }): StoredQueue => ({
-      name,
-      options: JSON.parse(options),
-      metadata: JSON.parse(metadata),
-      createdAt: isoTime(createdAt),
-    }),
-  );
-  return { revision, queues, deleted: await tombstones.keys(tx.db) };
+  const queues = rows.map(present);
+  const [retimed, redriven] = await Promise.all([
+    db.tuples<[string]>(sql`SELECT DISTINCT queue FROM gatun.former_ttls`),
+    db.tuples<[string]>(sql`SELECT queue FROM gatun.redrives WHERE state = 'running'`),
+  ]);
+  const unfinished = { retimed: retimed.flat(), redriven: redriven.flat() };
+  return { revision, queues, unfinished, deleted: await tombstones.keys(tx.db) };
 });
 
+/** Does nothing, and returns undefined, unless the queue is still as it was `before`. */
 export const storeQueue = operation(
   'queues.store',
   'write',
-  async (tx, { name, options, metadata }: Omit<QueueRow, 'createdAt'>) => {
+  async (tx, { name, options, metadata, before }: Omit<QueueRow, 'createdAt'> & { before?: StoredQueue }) => {
     const { db } = tx;
+    // This write also makes changes take turns.
     db.write(NEXT_REVISION);
+    const row = await db.one<QueueRow>(sql`SELECT * FROM gatun.stored_queues WHERE name = ${name}`);
+    if (!isDeepStrictEqual(row && present(row), before)) return undefined;
     tombstones.remove(tx.db, [name]);
     db.write(sql`
     INSERT INTO gatun.stored_queues (name, options, metadata, created_at)
     VALUES (${name}, ${options}, ${metadata}, ${db.time})
     ON CONFLICT (name) DO UPDATE SET options = excluded.options, metadata = excluded.metadata`);
+    return { hasNewTtl: row !== undefined && noteTtlChange(db, name, row.options, options) };
   },
 );
 
 export const dropQueue = operation('queues.drop', 'write', async (tx, name: string) => {
   tx.db.write(NEXT_REVISION);
   tx.db.write(sql`DELETE FROM gatun.stored_queues WHERE name = ${name}`);
+  tx.db.write(sql`DELETE FROM gatun.former_ttls WHERE queue = ${name}`);
+  tx.db.write(sql`DELETE FROM gatun.redrives WHERE queue = ${name}`);
   tombstones.add(tx.db, name, TOMBSTONE_LIFETIME);
 });
 

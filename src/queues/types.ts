@@ -18,7 +18,35 @@ type QueuePayload<P, Name> = string extends keyof P
     ? PayloadOf<P[Name]>
     : unknown;
 
-export interface QueuesApi<P extends Providers> {
+export interface Redrive {
+  id: number;
+  to?: string;
+  perSecond?: number;
+  /** It fails if `to` is deleted. */
+  state: 'running' | 'completed' | 'cancelled' | 'failed';
+  /** How many messages were ready when it began. */
+  total: number;
+  moved: number;
+  left: number;
+  startedAt: string;
+}
+
+export interface RedriveApi<P extends Providers> {
+  /**
+   * Moves the messages that wait in a dead-letter queue back to the queues in which they failed, or all `to` one.
+   * Those with no queue to go back to are `left`.
+   */
+  redrive(queue: QueueName<P>, options?: { to?: QueueName<P> }): Promise<{ moved: number; left: number }>;
+  /** As `redrive`, in the background and at up to `perSecond`. A queue has one at a time. */
+  startRedrive(queue: QueueName<P>, options?: { to?: QueueName<P>; perSecond?: number }): Promise<Redrive>;
+  /** The last ten that were started, newest first. */
+  listRedrives(queue: QueueName<P>): Promise<Redrive[]>;
+  cancelRedrive(queue: QueueName<P>, id: number): Promise<Redrive>;
+}
+
+type QueueChange = Partial<Pick<StoredQueue, 'options' | 'metadata'>> | undefined;
+
+export interface QueuesApi<P extends Providers> extends RedriveApi<P> {
   /**
    * Pulls up to `max` (1) messages, waiting up to `wait` (0) for the first. With `runs`, an ordered group may
    * give several, which the caller must handle in order.
@@ -27,8 +55,15 @@ export interface QueuesApi<P extends Providers> {
     queue: Name,
     options?: { max?: number; wait?: Duration; visibility?: Duration; runs?: boolean; signal?: AbortSignal },
   ): Promise<Received<QueuePayload<P, Name>>[]>;
-  /** For each receipt, whether it still stood for its message. It does until the message is received again. */
-  ack(queue: QueueName<P>, receipts: readonly string[]): Promise<boolean[]>;
+  /**
+   * For each receipt, whether it still stood for its message. It does until the message is received again, or with
+   * `accept` only while it is `hidden`, or after `any` number of receives.
+   */
+  ack(
+    queue: QueueName<P>,
+    receipts: readonly string[],
+    options?: { accept?: 'latest' | 'hidden' | 'any' },
+  ): Promise<boolean[]>;
   /** Hides the messages for `visibility` from now, if they are still hidden. Zero gives them back at once. */
   extend(queue: QueueName<P>, receipts: readonly string[], visibility: Duration): Promise<boolean[]>;
   /**
@@ -44,13 +79,16 @@ export interface QueuesApi<P extends Providers> {
   countQueue(queue: QueueName<P>): Promise<{ ready: number; delayed: number; pulled: number }>;
   /** Cancels everything in a queue, received or not. */
   purgeQueue(queue: QueueName<P>): Promise<{ cancelled: number }>;
-  /**
-   * Moves the messages that wait in a dead-letter queue back to the queues in which they failed, or all `to` one.
-   * Those with no queue to go back to are `left`.
-   */
-  redrive(queue: QueueName<P>, options?: { to?: QueueName<P> }): Promise<{ moved: number; left: number }>;
   /** Makes or replaces a queue that lives in the database rather than the config. */
   putQueue(name: string, options?: QueueOptions, metadata?: Record<string, string>): Promise<void>;
+  /**
+   * As `putQueue`, with what `change` makes of the queue as it is, or nothing if that is undefined. Should another
+   * change come between, `change` is called again.
+   */
+  changeQueue(
+    name: string,
+    change: (queue: StoredQueue | undefined) => QueueChange | Promise<QueueChange>,
+  ): Promise<void>;
   getQueue(name: string): Promise<StoredQueue | undefined>;
   listQueues(): Promise<StoredQueue[]>;
   /** Removes a stored queue and its subscriptions, and cancels what is in it. */

@@ -49,6 +49,11 @@ export class GroupGate {
     if (!this.state.busy) this.#orderedBatch = length;
   }
 
+  /** It gives all that it has before the next group gives any. */
+  get givesRun(): boolean {
+    return this.rules.ordered === true && this.#orderedBatch > 1;
+  }
+
   get concurrency(): number | undefined {
     if (this.rules.ordered) return this.#orderedBatch;
     return this.rules.concurrency ?? (this.rules.isolated ? (this.state.trust ?? FIRST_TRUST) : undefined);

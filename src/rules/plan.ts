@@ -255,7 +255,7 @@ class Planner<H extends Head> {
     if (health.pace) takeSlot(health.pace, at, head.span.cost);
     queue.health?.noteStart(at, head.span.cost);
     settleShares(situation.credit, this.#nextCost, policy.shares, lane);
-    situation.lines[lane].rotate();
+    if (!queue.gate.givesRun) situation.lines[lane].rotate();
     situation.busy[lane]++;
     room[lane]--;
     const call = this.#take(queue, lane, at, undefined);

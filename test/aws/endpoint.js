@@ -6,6 +6,7 @@ import { CREDENTIALS, clients } from './clients.js';
 export const HOOK_SECRET = `whsec_${Buffer.from('a secret of 24 bytes, ok').toString('base64')}`;
 
 export const text = (StringValue) => ({ DataType: 'String', StringValue });
+export const arn = (queue) => `arn:aws:sqs:us-east-1:000000000000:${queue}`;
 export const bodies = (messages) => messages.map(({ Body }) => Body);
 
 /** An endpoint on a loopback port and a virtual clock, with SDK clients for it. */

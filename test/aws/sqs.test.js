@@ -4,9 +4,7 @@ import { queue } from 'gatun';
 import { expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { onEachStore } from '../support/stores.js';
-import { bodies, openEndpoint, text, thrownBy } from './endpoint.js';
-
-const arn = (name) => `arn:aws:sqs:us-east-1:000000000000:${name}`;
+import { arn, bodies, openEndpoint, text, thrownBy } from './endpoint.js';
 
 onEachStore((store) => {
   async function open(QueueName = 'jobs', Attributes = {}, config = {}) {
@@ -19,6 +17,7 @@ onEachStore((store) => {
     const MessageAttributes = {
       'order.total': { DataType: 'Number.euro', StringValue: '1.50' },
       'order.note': text('größer'),
+      'größe.øl': text('XL'),
       image: { DataType: 'Binary', BinaryValue: Uint8Array.of(0, 255) },
     };
     const MessageBody = '{ "big": 12345678901234567890, "text": "<é😀>" }';
@@ -57,11 +56,6 @@ onEachStore((store) => {
     expect(Object.keys(again.MessageAttributes)).toEqual(['order.total', 'order.note']);
     expect(again.Attributes).toEqual({ ApproximateReceiveCount: '2' });
 
-    const stale = { QueueUrl, ReceiptHandle: message.ReceiptHandle };
-    expect(await thrownBy(sqs.changeMessageVisibility({ ...stale, VisibilityTimeout: 1 }))).toBe(
-      'MessageNotInflight',
-    );
-    await sqs.deleteMessage(stale);
     expect((await gatun.get(sent.MessageId)).state).toBe('sending');
     await sqs.deleteMessage({ QueueUrl, ReceiptHandle: again.ReceiptHandle });
     expect((await gatun.status()).providers.jobs).toMatchObject({ type: 'queue', counts: { sent: 1 } });
@@ -187,7 +181,7 @@ onEachStore((store) => {
     const first = await send('a1', 'key');
     expect((await send('c1', 'key')).MessageId).toBe(first.MessageId);
     for (const body of ['a2', 'a2', 'b1']) await send(body);
-    expect(await takeAll()).toEqual(['a1', 'b1', 'a2']);
+    expect(await takeAll()).toEqual(['a1', 'a2', 'b1']);
     await clock.advance('299s');
     await send('a2');
     expect(await receive(QueueUrl)).toEqual([]);
@@ -289,7 +283,7 @@ onEachStore((store) => {
       ['InvalidAttributeValue', set({ VisibilityTimeout: '43201' })],
       ['InvalidAttributeValue', set({ KmsMasterKeyId: 'alias/key' })],
       ['InvalidAttributeValue', set({ Policy: '{"Statement":[{"Effect":"Deny"}]}' })],
-      ['InvalidAttributeValue', set({ RedrivePolicy: JSON.stringify({ deadLetterTargetArn: arn('none') }) })],
+      ['InvalidParameterValue', set({ RedrivePolicy: JSON.stringify({ deadLetterTargetArn: arn('none') }) })],
       ['InvalidParameterValue', send({ MessageBody: 'x'.repeat(1025) })],
       ['InvalidParameterValue', send({ MessageDeduplicationId: 'a' })],
       [
@@ -304,8 +298,165 @@ onEachStore((store) => {
       ['BatchEntryIdsNotDistinct', batch(['a', 'a'])],
       ['InvalidBatchEntryId', batch(['a b'])],
       ['BatchRequestTooLong', batch(['a', 'b'], 'x'.repeat(600_000))],
-      ['UnsupportedOperation', sqs.tagQueue({ QueueUrl, Tags: {} })],
+      ['UnsupportedOperation', sqs.removePermission({ QueueUrl, Label: 'a' })],
+      ['MissingParameter', sqs.createQueue({})],
+      ['MissingParameter', sqs.setQueueAttributes({ QueueUrl })],
+      ['MissingParameter', sqs.changeMessageVisibility({ QueueUrl, ReceiptHandle: 'junk' })],
+      ['InvalidAttributeName', set({ DeduplicationScope: 'queue' })],
+      ['InvalidParameterValue', set({ RedrivePolicy: '{"deadLetterTargetArn":"jobs"}' })],
+      ['InvalidParameterValue', set({ RedriveAllowPolicy: '{"redrivePermission":"byQueue"}' })],
+      ['InvalidParameterValue', send({ MessageAttributes: { a: text('\0') } })],
+      ['InvalidParameterValue', send({ MessageAttributes: { 'a§': text('a') } })],
+      ['InvalidParameterValue', sqs.tagQueue({ QueueUrl, Tags: { 'aws:a': 'b' } })],
+      ['QueueDoesNotExist', sqs.listQueueTags({ QueueUrl: 'none' })],
+      ['QueueDoesNotExist', sqs.deleteQueue({ QueueUrl: 'no such' })],
+      ['InvalidParameterValue', sqs.startMessageMoveTask({ SourceArn: arn('jobs') })],
+      ['ResourceNotFoundException', sqs.listMessageMoveTasks({ SourceArn: arn('none') })],
+      ['InvalidParameterValue', sqs.cancelMessageMoveTask({ TaskHandle: 'junk' })],
     ];
     expect(await Promise.all(cases.map(([, call]) => thrownBy(call)))).toEqual(cases.map(([name]) => name));
+  });
+
+  test('on a standard queue any handle deletes, and one that is out of date changes no visibility', async () => {
+    const { clock, sqs, QueueUrl, receive } = await open();
+    const other = await sqs.createQueue({ QueueName: 'mail' });
+    await sqs.sendMessage({ QueueUrl, MessageBody: 'slow' });
+    const [{ ReceiptHandle }] = await receive(QueueUrl);
+    const change = (VisibilityTimeout) =>
+      sqs.changeMessageVisibility({ QueueUrl, ReceiptHandle, VisibilityTimeout });
+    await clock.advance('30s');
+    await change(60);
+    expect(await receive(QueueUrl)).toHaveLength(1);
+    await change(0);
+    expect(await receive(QueueUrl)).toEqual([]);
+
+    expect(await thrownBy(sqs.deleteMessage({ ...other, ReceiptHandle }))).toBe('ReceiptHandleIsInvalid');
+    const fromAnotherDatabase = ReceiptHandle.replace(/^msg_.{8}/, 'msg_abcdefgh');
+    await sqs.deleteMessage({ QueueUrl, ReceiptHandle: fromAnotherDatabase });
+    await clock.advance('30s');
+    expect(await receive(QueueUrl)).toHaveLength(1);
+
+    for (const _ of ['deleted', 'deleted again']) await sqs.deleteMessage({ QueueUrl, ReceiptHandle });
+    await clock.advance('30s');
+    expect(await receive(QueueUrl)).toEqual([]);
+    expect(await thrownBy(change(1))).toBe('InvalidParameterValue');
+  });
+
+  test('a FIFO queue refuses a late handle, fills from one group first, and forgets what was purged', async () => {
+    const { clock, sqs, QueueUrl, receive } = await open('jobs.fifo', {
+      FifoQueue: 'true',
+      ContentBasedDeduplication: 'true',
+    });
+    const send = (MessageBody) => sqs.sendMessage({ QueueUrl, MessageBody, MessageGroupId: MessageBody[0] });
+    const remove = ({ ReceiptHandle }) => thrownBy(sqs.deleteMessage({ QueueUrl, ReceiptHandle }));
+    await send('a1');
+    const [late] = await receive(QueueUrl);
+    await clock.advance('30s');
+    expect(await remove(late)).toBe('InvalidParameterValue');
+    const [current] = await receive(QueueUrl);
+    expect([await remove(late), await remove(current), await remove(current)]).toEqual([
+      'InvalidParameterValue',
+      'nothing',
+      'nothing',
+    ]);
+
+    const all = [...'123456'].flatMap((n) => [...'bcde'].map((group) => group + n));
+    for (const body of all) await send(body);
+    await sqs.getQueueAttributes({ QueueUrl, AttributeNames: ['All'] });
+    expect(bodies(await receive(QueueUrl)).join(' ')).toBe('b1 b2 b3 b4 b5 b6 c1 c2 c3 c4');
+    expect(bodies(await receive(QueueUrl, { MaxNumberOfMessages: 3 })).join(' ')).toBe('d1 d2 d3');
+
+    await sqs.purgeQueue({ QueueUrl });
+    for (const body of ['b1', 'e1']) await send(body);
+    expect(bodies(await receive(QueueUrl))).toEqual(['b1', 'e1']);
+  });
+
+  test('an entry with bad attributes or FIFO parameters refuses its whole batch', async () => {
+    const { sqs, QueueUrl, receive } = await open('jobs.fifo', { FifoQueue: 'true' });
+    const good = { Id: 'a', MessageBody: 'good', MessageGroupId: 'g', MessageDeduplicationId: 'a' };
+    const batch = (change) =>
+      sqs.sendMessageBatch({ QueueUrl, Entries: [good, { ...good, Id: 'b', ...change }] });
+    for (const change of [
+      { MessageGroupId: undefined },
+      { MessageDeduplicationId: undefined },
+      { MessageAttributes: { n: { DataType: 'Number', StringValue: 'one' } } },
+    ])
+      expect(await thrownBy(batch(change))).toBe('InvalidParameterValue');
+    expect(await receive(QueueUrl)).toEqual([]);
+    expect((await batch({ MessageBody: '\0' })).Failed).toMatchObject([
+      { Id: 'b', Code: 'InvalidMessageContents' },
+    ]);
+    expect(bodies(await receive(QueueUrl))).toEqual(['good']);
+  });
+
+  test('changes that are made at once all hold, and what Terraform sets is read back', async () => {
+    const { sqs } = await openEndpoint(store);
+    const Attributes = {
+      SqsManagedSseEnabled: 'true',
+      KmsDataKeyReusePeriodSeconds: '600',
+      MaximumMessageSize: '262144',
+    };
+    const { QueueUrl } = await sqs.createQueue({
+      QueueName: 'jobs',
+      Attributes,
+      tags: { team: 'shop', old: '' },
+    });
+    expect((await sqs.listQueueTags({ QueueUrl })).Tags).toEqual({ team: 'shop', old: '' });
+    const changes = { DelaySeconds: '1', VisibilityTimeout: '2', ReceiveMessageWaitTimeSeconds: '3' };
+    await Promise.all([
+      ...Object.entries(changes).map(([name, value]) =>
+        sqs.setQueueAttributes({ QueueUrl, Attributes: { [name]: value } }),
+      ),
+      sqs.tagQueue({ QueueUrl, Tags: { stage: 'live' } }),
+      sqs.untagQueue({ QueueUrl, TagKeys: ['old'] }),
+    ]);
+    expect((await sqs.getQueueAttributes({ QueueUrl, AttributeNames: ['All'] })).Attributes).toMatchObject({
+      ...Attributes,
+      ...changes,
+    });
+    expect((await sqs.listQueueTags({ QueueUrl })).Tags).toEqual({ team: 'shop', stage: 'live' });
+
+    const create = (DelaySeconds) =>
+      thrownBy(sqs.createQueue({ QueueName: 'mail', Attributes: { DelaySeconds } }));
+    expect((await Promise.all([create('1'), create('2')])).sort()).toEqual(['QueueNameExists', 'nothing']);
+  });
+
+  test('a new retention period applies to the backlog', async () => {
+    const { gatun, clock, sns, sqs, QueueUrl, receive } = await open('jobs', {
+      MessageRetentionPeriod: '60',
+    });
+    const retain = (MessageRetentionPeriod) =>
+      sqs.setQueueAttributes({ QueueUrl, Attributes: { MessageRetentionPeriod } });
+    const peek = async () => bodies(await receive(QueueUrl, { VisibilityTimeout: 0 })).sort();
+    const { TopicArn } = await sns.createTopic({ Name: 'orders' });
+    await sns.subscribe({
+      TopicArn,
+      Protocol: 'sqs',
+      Endpoint: arn('jobs'),
+      Attributes: { RawMessageDelivery: 'true' },
+    });
+    await sqs.sendMessage({ QueueUrl, MessageBody: 'received' });
+    await receive(QueueUrl, { VisibilityTimeout: 100 });
+    await sns.publish({ TopicArn, Message: 'published' });
+    await sqs.sendMessage({ QueueUrl, MessageBody: 'sent' });
+    await gatun.send('jobs', { payload: 'with its own ttl', ttl: '90s' });
+    await clock.advance('59s');
+    await retain('3600');
+    await clock.advance('61s');
+    await sqs.sendMessage({ QueueUrl, MessageBody: 'young' });
+    expect(await peek()).toEqual(['published', 'received', 'sent', 'young']);
+    await retain('100');
+    expect(await peek()).toEqual(['young']);
+  });
+
+  test('X-Amzn-Trace-Id becomes AWSTraceHeader', async () => {
+    const { sqs, QueueUrl, receive } = await open();
+    const addHeader = (next) => (args) => {
+      args.request.headers['x-amzn-trace-id'] = 'Root=1-abc';
+      return next(args);
+    };
+    sqs.middlewareStack.add(addHeader, { step: 'build' });
+    await sqs.sendMessage({ QueueUrl, MessageBody: 'x' });
+    expect(await receive(QueueUrl)).toMatchObject([{ Attributes: { AWSTraceHeader: 'Root=1-abc' } }]);
   });
 });

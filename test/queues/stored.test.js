@@ -129,4 +129,52 @@ onEachStore((store) => {
     expect(await gatun.countQueue('jobs')).toEqual({ ready: 0, delayed: 0, pulled: 0 });
     expect(await gatun.receive('mail')).toMatchObject([{ payload: 0 }]);
   });
+
+  test('a process that has not heard of a change loses no message to it', async () => {
+    const [one, other, clock] = await openTwo();
+    await one.putQueue('dead');
+    const options = { visibility: 0, maxReceives: 1, deadLetter: 'dead' };
+    await one.putQueue('mail', { ...options, defaults: { ttl: '1m' } });
+    await clock.settle();
+    await other.putQueue('mail', { ...options, defaults: { ttl: '1h' } });
+    await other.deleteQueue('dead');
+    await other.close();
+    await one.send('mail', { payload: 1 });
+    for (const receives of [1, 2]) expect(await one.receive('mail')).toMatchObject([{ receives }]);
+    await clock.advance('61s');
+    expect(await one.receive('mail')).toMatchObject([{ receives: 3 }]);
+  });
+
+  test('a new ttl reaches a backlog of several batches, and changes from two processes both hold', async () => {
+    const [one, other, clock] = await openTwo();
+    await one.putQueue('mail', { defaults: { ttl: '10s' } });
+    await one.sendMany(
+      'mail',
+      range(2500).map((n) => ({ payload: n, group: `g${n % 1200}` })),
+    );
+    await Promise.all([
+      one.changeQueue('mail', ({ options, metadata }) => ({
+        options: { ...options, defaults: {} },
+        metadata,
+      })),
+      other.changeQueue('mail', ({ options }) => ({ options, metadata: { owner: 'shop' } })),
+    ]);
+    expect(await one.getQueue('mail')).toMatchObject({ metadata: { owner: 'shop' } });
+    await clock.advance('11s');
+    expect(await one.countQueue('mail')).toMatchObject({ ready: 2500 });
+  });
+
+  test('another process finishes a redrive whose own has closed', async () => {
+    const [one, other, clock] = await openTwo();
+    await one.putQueue('dead');
+    await other.sendMany(
+      'dead',
+      range(3).map((payload) => ({ payload })),
+    );
+    await one.startRedrive('dead', { to: 'jobs', perSecond: 1 });
+    await one.close();
+    for (const _ of range(3)) await clock.advance('1s');
+    expect(await other.listRedrives('dead')).toMatchObject([{ state: 'completed', total: 3, moved: 3 }]);
+    expect((await other.receive('jobs', { max: 5 })).map(({ payload }) => payload)).toEqual(range(3));
+  });
 });

@@ -2,6 +2,8 @@ import { z } from 'zod';
 import { AwsError } from '../errors.js';
 import { parseJson } from '../input.js';
 import type { Service } from '../service.js';
+import { handleActions } from './handles.js';
+import { moveActions } from './move-tasks.js';
 import { queueActions } from './queues.js';
 import { receiveActions } from './receive.js';
 import { sendActions } from './send.js';
@@ -16,17 +18,18 @@ const LEGACY_CODES: Record<string, string> = {
       'BatchRequestTooLong',
       'EmptyBatchRequest',
       'InvalidBatchEntryId',
-      'MessageNotInflight',
       'TooManyEntriesInBatchRequest',
       'UnsupportedOperation',
     ].map((code) => [code, `AWS.SimpleQueueService.${code}`]),
   ),
 };
 
-/** SQS speaks JSON, and names the action in a header. */
+export const legacyCode = (code: string) => LEGACY_CODES[code] ?? code;
+
+/** Current SDKs speak JSON, and name the action in a header. */
 export const sqs: Service = {
   name: 'sqs',
-  actions: { ...queueActions, ...sendActions, ...receiveActions },
+  actions: { ...queueActions, ...sendActions, ...receiveActions, ...handleActions, ...moveActions },
   codes: { invalid: 'InvalidParameterValue', unsupported: 'UnsupportedOperation' },
   missing: ({ message }) => new AwsError('QueueDoesNotExist', message),
 
@@ -43,7 +46,7 @@ export const sqs: Service = {
       requestId,
       { __type: `com.amazonaws.sqs#${code}`, message },
       {
-        'x-amzn-query-error': `${LEGACY_CODES[code] ?? code};${isSendersFault ? 'Sender' : 'Receiver'}`,
+        'x-amzn-query-error': `${legacyCode(code)};${isSendersFault ? 'Sender' : 'Receiver'}`,
       },
     ),
 };

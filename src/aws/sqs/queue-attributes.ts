@@ -21,9 +21,11 @@ import { isFifo, type Names, nameInArn } from '../names.js';
 export type Queue = Omit<StoredQueue, 'createdAt'> & { createdAt?: string };
 
 export const MAX_MESSAGE_BYTES = 2 ** 20;
-export const MAX_VISIBILITY = 43_200;
+const MAX_VISIBILITY = 43_200;
 export const MAX_DELAY = 900;
 export const MAX_WAIT = 20;
+
+export const visibilitySchema = z.int().min(0).max(MAX_VISIBILITY);
 
 /** With no RedrivePolicy, SQS hands a message out until its retention ends. */
 const NO_REDRIVE = { deadLetter: undefined, maxReceives: Number.MAX_SAFE_INTEGER };
@@ -40,10 +42,10 @@ const queueAttributes = attributesSchema({
   ContentBasedDeduplication: flag,
   DeduplicationScope: z.enum(['queue', 'messageGroup']),
   FifoThroughputLimit: z.enum(['perQueue', 'perMessageGroupId']),
-  RedriveAllowPolicy: unsupported('{"redrivePermission":"allowAll"}'),
+  RedriveAllowPolicy: z.string(),
   KmsMasterKeyId: unsupported(),
-  KmsDataKeyReusePeriodSeconds: unsupported('300'),
-  SqsManagedSseEnabled: unsupported('false'),
+  KmsDataKeyReusePeriodSeconds: wholeNumber(60, 86_400),
+  SqsManagedSseEnabled: flag,
 });
 
 export const SETTABLE = Object.keys(queueAttributes.shape);
@@ -52,6 +54,25 @@ const redriveSchema = fields({
   deadLetterTargetArn: z.string(),
   maxReceiveCount: z.coerce.number().int().min(1).max(1000).default(10),
 });
+
+const allowSchema = fields({
+  redrivePermission: z.enum(['allowAll', 'denyAll', 'byQueue']),
+  sourceQueueArns: z.array(z.string()).min(1).max(10).optional(),
+}).refine(
+  ({ redrivePermission, sourceQueueArns }) => (redrivePermission === 'byQueue') === Boolean(sourceQueueArns),
+  {
+    path: ['sourceQueueArns'],
+    error: 'give these with byQueue, and only then',
+  },
+);
+
+/** The queues that a RedriveAllowPolicy admits. Undefined stands for all. */
+export function allowedSources(policy: string | undefined): string[] | undefined {
+  if (!policy) return undefined;
+  const { redrivePermission, sourceQueueArns = [] } = parseJson(allowSchema, policy, 'RedriveAllowPolicy');
+  if (redrivePermission === 'allowAll') return undefined;
+  return sourceQueueArns.map((arn) => nameInArn('queue', arn, 'RedriveAllowPolicy.sourceQueueArns'));
+}
 
 export function newQueue(name: string): Queue {
   const options: QueueOptions = { ...NO_REDRIVE, defaults: { ttl: 4 * DAY } };
@@ -65,7 +86,9 @@ export function withAttributes(current: Queue, changes: AttributeValues): Queue 
   try {
     return change(current, validate(queueAttributes, changes));
   } catch (error) {
-    throw error instanceof GatunError ? new AwsError('InvalidAttributeValue', error.message) : error;
+    // SQS calls a bad redrive policy an invalid parameter.
+    if (!(error instanceof GatunError) || error.field?.startsWith('Redrive')) throw error;
+    throw new AwsError('InvalidAttributeValue', error.message);
   }
 }
 
@@ -77,10 +100,19 @@ function change({ name, options: before, metadata }: Queue, given: z.output<type
   const { DelaySeconds, VisibilityTimeout, MessageRetentionPeriod, RedrivePolicy, FifoQueue, ...others } =
     given;
   if (FifoQueue && FifoQueue !== String(isFifo(name))) throw invalid('FifoQueue', 'cannot be changed');
-  if (!isFifo(name) && (others.ContentBasedDeduplication === 'true' || others.DeduplicationScope)) {
-    throw invalid('Attributes', 'deduplication is for FIFO queues only');
-  }
+  if (
+    !isFifo(name) &&
+    (others.ContentBasedDeduplication === 'true' || others.DeduplicationScope || others.FifoThroughputLimit)
+  )
+    throw new AwsError(
+      'InvalidAttributeName',
+      'Deduplication and throughput limits are for FIFO queues only.',
+    );
+  const { DeduplicationScope, FifoThroughputLimit } = { ...metadata, ...others };
+  if (FifoThroughputLimit === 'perMessageGroupId' && DeduplicationScope !== 'messageGroup')
+    throw invalid('FifoThroughputLimit', 'perMessageGroupId needs the DeduplicationScope messageGroup');
   checkPolicy(others.Policy);
+  allowedSources(others.RedriveAllowPolicy);
   const options = { ...before, ...(RedrivePolicy !== undefined && redrive(name, RedrivePolicy)) };
   if (DelaySeconds !== undefined) options.delay = DelaySeconds * SECOND;
   if (VisibilityTimeout !== undefined) options.visibility = VisibilityTimeout * SECOND;

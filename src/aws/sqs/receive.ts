@@ -1,30 +1,26 @@
 import { hash } from 'node:crypto';
 import { z } from 'zod';
-import { GatunError } from '../../basics/errors.js';
 import { toUuid } from '../../basics/ids.js';
 import { SECOND } from '../../basics/time.js';
 import { fields } from '../../basics/validate.js';
 import type { Received } from '../../core/index.js';
 import { withoutUnset } from '../attribute-values.js';
-import { entriesSchema, runBatch } from '../batch.js';
-import { AwsError } from '../errors.js';
 import { sequenceNumber } from '../fifo.js';
 import { isBinary, type MessageAttributes, md5OfAttributes } from '../message-attributes.js';
 import { isFifo, type Names } from '../names.js';
-import { type Action, action } from '../service.js';
 import { isHttp, snsOf, toNotification, toText } from '../sns/notification.js';
-import { MAX_VISIBILITY, MAX_WAIT } from './queue-attributes.js';
-import { findQueue, queueUrl } from './queues.js';
+import { action, queueUrl } from './action.js';
+import { MAX_WAIT, visibilitySchema } from './queue-attributes.js';
+import { findQueue } from './queues.js';
 import { type SqsOptions, sqsOptionsOf } from './send.js';
 
-const visibility = z.int().min(0).max(MAX_VISIBILITY);
 const nameList = z.array(z.string()).default([]);
 
 const receiveSchema = fields({
   QueueUrl: queueUrl,
   MaxNumberOfMessages: z.int().min(1).max(10).default(1),
   WaitTimeSeconds: z.int().min(0).max(MAX_WAIT).optional(),
-  VisibilityTimeout: visibility.optional(),
+  VisibilityTimeout: visibilitySchema.optional(),
   AttributeNames: nameList,
   MessageSystemAttributeNames: nameList,
   MessageAttributeNames: nameList,
@@ -66,7 +62,8 @@ function toMessage(received: Received, request: z.output<typeof receiveSchema>, 
     ApproximateReceiveCount: receives,
     ApproximateFirstReceiveTimestamp: Date.parse(firstReceivedAt),
     MessageGroupId: group,
-    MessageDeduplicationId: deduplicationId,
+    // With the id that it was sent with, a dead letter that is sent back would be dropped as a repeat.
+    MessageDeduplicationId: original && isFifo(request.QueueUrl) ? toUuid(id) : deduplicationId,
     SequenceNumber: isFifo(request.QueueUrl) ? sequenceNumber('msg', id) : undefined,
     AWSTraceHeader: traceHeader,
     DeadLetterQueueSourceArn:
@@ -105,44 +102,6 @@ function toWire(attributes: MessageAttributes): object {
   return Object.fromEntries(entries);
 }
 
-function refuseHandle(error: unknown): never {
-  if (!(error instanceof GatunError && error.field?.startsWith('receipts'))) throw error;
-  throw new AwsError('ReceiptHandleIsInvalid', 'That is not the receipt handle of a received message.');
-}
-
-/** As on AWS, deleting with a handle that a later receive has replaced succeeds and removes nothing. */
-const deleter = (queue: string) =>
-  action(fields({ ReceiptHandle: z.string() }), async ({ gatun }, { ReceiptHandle }) => {
-    await gatun.ack(queue, [ReceiptHandle]).catch(refuseHandle);
-    return undefined;
-  });
-
-const extender = (queue: string) =>
-  action(fields({ ReceiptHandle: z.string(), VisibilityTimeout: visibility }), async ({ gatun }, input) => {
-    const [stood] = await gatun
-      .extend(queue, [input.ReceiptHandle], input.VisibilityTimeout * SECOND)
-      .catch(refuseHandle);
-    if (!stood)
-      throw new AwsError('MessageNotInflight', 'The message is no longer hidden under this receipt handle.');
-    return undefined;
-  });
-
-const single = (actionFor: (queue: string) => Action) =>
-  action(z.looseObject({ QueueUrl: queueUrl }), (context, { QueueUrl: name, ...entry }) =>
-    actionFor(name)(context, entry),
-  );
-
-const batch = (actionFor: (queue: string) => Action) =>
-  action(
-    fields({ QueueUrl: queueUrl, Entries: entriesSchema }),
-    async (context, { QueueUrl: name, Entries }) => {
-      const result = await runBatch(context, Entries, actionFor(name));
-      // A missing queue fails the request as a whole.
-      if (result.Successful.length === 0) await findQueue(context.gatun, name);
-      return result;
-    },
-  );
-
 export const receiveActions = {
   ReceiveMessage: action(receiveSchema, async ({ gatun, names, hold }, request) => {
     const { QueueUrl: name, MaxNumberOfMessages: max, WaitTimeSeconds, VisibilityTimeout } = request;
@@ -161,8 +120,4 @@ export const receiveActions = {
       Messages: received.length > 0 ? received.map((each) => toMessage(each, request, names)) : undefined,
     };
   }),
-  DeleteMessage: single(deleter),
-  DeleteMessageBatch: batch(deleter),
-  ChangeMessageVisibility: single(extender),
-  ChangeMessageVisibilityBatch: batch(extender),
 };

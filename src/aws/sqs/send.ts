@@ -4,7 +4,7 @@ import { sum } from '../../basics/collections.js';
 import { invalid } from '../../basics/errors.js';
 import { toUuid } from '../../basics/ids.js';
 import { SECOND } from '../../basics/time.js';
-import { fields } from '../../basics/validate.js';
+import { fields, validate } from '../../basics/validate.js';
 import { checkBatchSize, entriesSchema, runBatch } from '../batch.js';
 import { AwsError } from '../errors.js';
 import { deduplicate, fifoFields, sequenceNumber } from '../fifo.js';
@@ -17,9 +17,11 @@ import {
   storedAttributesSchema,
 } from '../message-attributes.js';
 import { isFifo } from '../names.js';
-import { type Action, action } from '../service.js';
+import type { Action } from '../service.js';
+import { fitForXml } from '../xml.js';
+import { action, missing, queueUrl } from './action.js';
 import { MAX_DELAY, MAX_MESSAGE_BYTES, type Queue } from './queue-attributes.js';
-import { findQueue, queueUrl } from './queues.js';
+import { findQueue } from './queues.js';
 
 /** What a message that was sent through SQS keeps in its `options`, under `sqs`. Its body is the payload. */
 const sqsOptionsSchema = z
@@ -38,29 +40,48 @@ export function sqsOptionsOf(options: unknown): SqsOptions | undefined {
 }
 
 const MAX_ATTRIBUTES = 10;
-const FORBIDDEN_CHARACTER = /[^\t\n\r\x20-\ud7ff\ue000-\ufffd\u{10000}-\u{10ffff}]/u;
+
+/** SQS takes only the characters that XML can hold. */
+const isAllowed = (text: string) => fitForXml(text) === text;
+
+const attributeFields = {
+  MessageAttributes: messageAttributesSchema
+    .refine(
+      (attributes) => Object.keys(attributes).length <= MAX_ATTRIBUTES,
+      `give ${MAX_ATTRIBUTES} at most`,
+    )
+    .refine(
+      (attributes) => Object.values(attributes).every(({ Type, Value }) => isAllowed(`${Type} ${Value}`)),
+      'a value has a character that SQS does not allow; send it as Binary',
+    ),
+  MessageSystemAttributes: messageAttributesSchema.refine(
+    (attributes) =>
+      Object.entries(attributes).every(([name, { Type }]) => name === 'AWSTraceHeader' && Type === 'String'),
+    'only AWSTraceHeader, a String, is supported',
+  ),
+};
 
 const messageSchema = fields({
   MessageBody: z.string().default(''),
   DelaySeconds: z.int().min(0).max(MAX_DELAY).optional(),
-  MessageAttributes: messageAttributesSchema.refine(
-    (attributes) => Object.keys(attributes).length <= MAX_ATTRIBUTES,
-    `give ${MAX_ATTRIBUTES} at most`,
-  ),
-  MessageSystemAttributes: messageAttributesSchema.refine(
-    (attributes) => Object.keys(attributes).every((name) => name === 'AWSTraceHeader'),
-    'only AWSTraceHeader is supported',
-  ),
+  ...attributeFields,
   ...fifoFields,
 });
 
-/** The action that sends one message to this queue. */
-function sender({ name, options, metadata, createdAt }: Queue): Action {
-  const maxBytes = Number(metadata.MaximumMessageSize ?? MAX_MESSAGE_BYTES);
-  const contentBased = metadata.ContentBasedDeduplication === 'true';
-  const perGroup = metadata.DeduplicationScope === 'messageGroup';
+/** The parts of one entry for which SQS refuses a whole batch. */
+const entrySchema = z.object({ ...attributeFields, ...fifoFields });
 
-  return action(messageSchema, async ({ gatun, accessKeyId: senderId }, message) => {
+function deduplicationOf({ name, metadata, createdAt }: Queue) {
+  const contentBased = metadata.ContentBasedDeduplication === 'true';
+  return { name, createdAt, contentBased, perGroup: metadata.DeduplicationScope === 'messageGroup' };
+}
+
+/** The action that sends one message to this queue. */
+function sender(queue: Queue): Action {
+  const { name, options, metadata } = queue;
+  const maxBytes = Number(metadata.MaximumMessageSize ?? MAX_MESSAGE_BYTES);
+
+  return action(messageSchema, async ({ gatun, accessKeyId: senderId, traceHeader }, message) => {
     const {
       MessageBody: payload,
       MessageAttributes: attributes,
@@ -71,7 +92,7 @@ function sender({ name, options, metadata, createdAt }: Queue): Action {
     if (!payload) throw missing('MessageBody');
     if (isFifo(name) && !group) throw missing('MessageGroupId');
     if (isFifo(name) && DelaySeconds) throw invalid('DelaySeconds', 'on a FIFO queue, set it on the queue');
-    if (FORBIDDEN_CHARACTER.test(payload)) {
+    if (!isAllowed(payload)) {
       throw new AwsError(
         'InvalidMessageContents',
         'The body has a character that SQS does not allow; encode it as base64.',
@@ -80,16 +101,12 @@ function sender({ name, options, metadata, createdAt }: Queue): Action {
     if (sizeOf(payload, attributes) > maxBytes)
       throw invalid('MessageBody', `too long; with its attributes it may have ${maxBytes} bytes`);
 
-    const { deduplicationId, dedupe } = deduplicate(
-      { name, createdAt, contentBased, perGroup },
-      payload,
-      message,
-    );
+    const { deduplicationId, dedupe } = deduplicate(deduplicationOf(queue), payload, message);
     const sqs: SqsOptions = {
       attributes,
       senderId,
       deduplicationId,
-      traceHeader: system.AWSTraceHeader?.Value,
+      traceHeader: system.AWSTraceHeader?.Value ?? traceHeader,
     };
     const delay = isFifo(name) ? undefined : DelaySeconds;
     // Without a delay to set or to override, the database's clock says when it is due.
@@ -112,10 +129,6 @@ function sender({ name, options, metadata, createdAt }: Queue): Action {
   });
 }
 
-function missing(parameter: string): AwsError {
-  return new AwsError('MissingParameter', `The request must contain the parameter ${parameter}.`);
-}
-
 export const sendActions = {
   SendMessage: action(
     z.looseObject({ QueueUrl: queueUrl }),
@@ -130,7 +143,10 @@ export const sendActions = {
         sum(Entries.map((entry) => sizeOfEntry(entry.MessageBody, entry.MessageAttributes))),
         MAX_MESSAGE_BYTES,
       );
-      return runBatch(context, Entries, sender(await findQueue(context.gatun, name)));
+      const queue = await findQueue(context.gatun, name);
+      return runBatch(context, Entries, sender(queue), (entry) =>
+        deduplicate(deduplicationOf(queue), '', validate(entrySchema, entry)),
+      );
     },
   ),
 };

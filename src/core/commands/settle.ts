@@ -1,6 +1,6 @@
 import type { Reply } from '../../adapters/adapter.js';
 import { must } from '../../basics/errors.js';
-import { parseId } from '../../basics/ids.js';
+import { type ParsedId, parseId } from '../../basics/ids.js';
 import type { Policy } from '../../rules/policy.js';
 import { among, sql } from '../../store/sql.js';
 import { nextCatchUp } from '../catch-up.js';
@@ -13,8 +13,11 @@ import type { Ledger } from '../tables/ledger.js';
 import { loadMessages } from '../tables/messages.js';
 import { openQueue, type QueueTerms } from './pull.js';
 
+/** Which receipts of a message count: that of its latest receive, that only while it is hidden, or any. */
+export const ACCEPTED_RECEIPTS = ['latest', 'hidden', 'any'] as const;
+
 export type Settling =
-  | { kind: 'ack' }
+  | { kind: 'ack'; accept?: (typeof ACCEPTED_RECEIPTS)[number] }
   | { kind: 'extend'; visibility: number }
   | { kind: 'fail'; reply: Reply<string> }
   /** The consumer left before it got the message, so the receive does not count. */
@@ -25,10 +28,12 @@ export interface Settlement {
   action: Settling;
 }
 
-export function parseReceipt(receipt: string): { id: number; token: string } | undefined {
+type Receipt = ParsedId & { token: string };
+
+export function parseReceipt(receipt: string): Receipt | undefined {
   const [, messageId, token] = /^(\w+)\.([0-9a-z]+)$/.exec(receipt) ?? [];
   const parsed = parseId('msg', messageId);
-  return parsed && { id: parsed.id, token: must(token) };
+  return parsed && { id: parsed.id, salt: parsed.salt, token: must(token) };
 }
 
 /** Does what consumers ask of their messages. Says of each receipt whether it still stood for its message. */
@@ -50,8 +55,7 @@ export const settle = operation(
     const results = settlements.map(({ receipts, action }) =>
       receipts.map(parseReceipt).map((receipt) => {
         const span = receipt && spans.get(receipt.id);
-        if (!span || span.attempts?.receive?.token !== receipt.token || !allows(span, action, now))
-          return false;
+        if (!span || !allows(span, receipt, action, now)) return false;
         if (action.kind === 'extend') {
           const hidden = changed(span, { wakeAt: now + action.visibility });
           spans.set(span.lastId, hidden);
@@ -71,9 +75,19 @@ export const settle = operation(
   },
 );
 
-/** Work that ends late is still done, so an ack counts until somebody else has received the message. */
-function allows({ stage, wakeAt }: Span, { kind }: Settling, now: number): boolean {
-  return kind === 'extend' ? stage === 'pulled' && must(wakeAt) > now : kind === 'ack' || stage === 'pulled';
+function allows(
+  { salt, stage, wakeAt, attempts }: Span,
+  receipt: Receipt,
+  action: Settling,
+  now: number,
+): boolean {
+  const isLatest = attempts?.receive?.token === receipt.token;
+  const isHidden = isLatest && stage === 'pulled' && must(wakeAt) > now;
+  if (action.kind === 'extend') return isHidden;
+  if (action.kind !== 'ack') return isLatest && stage === 'pulled';
+  if (action.accept === 'any') return salt === receipt.salt && attempts?.receive !== undefined;
+  // Work that ends late is still done, so by default an ack counts until somebody else has received the message.
+  return action.accept === 'hidden' ? isHidden : isLatest;
 }
 
 async function end(

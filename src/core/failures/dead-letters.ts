@@ -1,4 +1,7 @@
 import { must } from '../../basics/errors.js';
+import { NEVER } from '../../basics/time.js';
+import type { Policy } from '../../rules/policy.js';
+import { Marks } from '../../store/marks.js';
 import { appendMessages } from '../commands/append.js';
 import type { Prepared } from '../commands/packing.js';
 import { type Extra, parseExtra } from '../contents.js';
@@ -6,6 +9,19 @@ import type { Tx } from '../operation.js';
 import { type Pulled, readPulled } from '../reads/pulled.js';
 import type { Span } from '../span.js';
 import { readContents } from '../tables/messages.js';
+
+export const deletedQueues = new Marks('deleted queue');
+
+/** While its dead-letter queue does not exist, a queue keeps the messages that are out of receives. */
+export function withoutDeadLetter(policy: Policy): Policy {
+  return { ...policy, queue: { ...must(policy.queue), deadLetter: undefined, maxReceives: NEVER } };
+}
+
+/** The caller may not have heard yet that the dead-letter queue is deleted. */
+export async function checkDeadLetter({ db }: Tx, policy: Policy): Promise<Policy> {
+  const name = policy.queue?.deadLetter?.provider;
+  return name && (await deletedQueues.has(db, name)) ? withoutDeadLetter(policy) : policy;
+}
 
 /** A failed message, and the queue that gets a copy of it. */
 export interface DeadLetter {

@@ -19,7 +19,7 @@ import { countCall } from '../tables/provider-state.js';
 import type { ReportedReply } from '../turn/protocol.js';
 import type { Attempt, FailureCause } from '../types.js';
 import { alert } from './alerts.js';
-import { copyToDeadLetter } from './dead-letters.js';
+import { checkDeadLetter, copyToDeadLetter } from './dead-letters.js';
 import { EndpointWatch } from './endpoint-watch.js';
 import { fallBack, heldFromFallback, mayFallBack } from './fallback.js';
 import { firstLookAt } from './fallback-times.js';
@@ -59,7 +59,8 @@ export class Judge {
     spans: readonly Span[],
     unsent: readonly Span[],
   ): Promise<Judge> {
-    const [isHeld] = await Promise.all([
+    const [inForce, isHeld] = await Promise.all([
+      unsent.length > 0 ? checkDeadLetter(ledger.tx, policy) : policy,
       heldFromFallback(
         ledger,
         unsent.filter((span) => firstLookAt(ledger.state, span) !== undefined),
@@ -72,7 +73,7 @@ export class Judge {
     const concerned = spans.filter(
       (span) => scopes.hasAddresses(span.grp) && scopes.addressesAround(subjectOf(span)).length > 0,
     );
-    return new Judge(ledger, policy, isHeld, await readAddresses(ledger.db, concerned));
+    return new Judge(ledger, inForce, isHeld, await readAddresses(ledger.db, concerned));
   }
 
   private constructor(

@@ -71,6 +71,10 @@ export class Groups {
     for (const { gate } of this.#loaded.values()) gate.allowOrderedBatch(length);
   }
 
+  get orderedBatch(): number {
+    return this.#orderedBatch;
+  }
+
   get(grp: string): GroupGate {
     return must(this.#loaded.get(grp)).gate;
   }

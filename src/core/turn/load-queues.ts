@@ -69,6 +69,9 @@ export const NOTHING_LOADED: LoadedLane = { queues: [], partial: false, parked: 
 /** More than a turn admits, so that a line which has built up gets shorter again. */
 const MAX_QUEUES = 2 * BATCH;
 
+/** Any ordered group can give a run this long, however many others wait. */
+const FULL_RUN = 10;
+
 interface Candidate {
   key: QueueKey;
   /** Its row's, if it has one. Null while it is parked. */
@@ -136,7 +139,9 @@ export async function loadLane(ledger: Ledger, lane: LaneIndex, loading: Loading
   );
   // One long queue must be able to fill a call, beside one message of each other that may share it.
   const toFill = (loading.batch?.size ?? 0) - (ledger.limits.perGroup.isolated ? 0 : withRows.length - 1);
-  const depth = Math.max(toFill, Math.ceil(demand / Math.max(1, withRows.length) / state.spanSize[lane])) + 1;
+  const run = Math.min(groups.orderedBatch, FULL_RUN);
+  const depth =
+    Math.max(toFill, run, Math.ceil(demand / Math.max(1, withRows.length) / state.spanSize[lane])) + 1;
   const fronts = forEach(
     withRows,
     { grp: 'text', source: 'text' },

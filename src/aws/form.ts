@@ -1,13 +1,15 @@
-import { invalid, must } from '../../basics/errors.js';
-import { valueCheck } from '../input.js';
+import { invalid, must } from '../basics/errors.js';
+import { valueCheck } from './input.js';
 
 const MAX_DEPTH = 10;
 
 type Tree = Map<string, Tree | string>;
 
 /** Reads the parameters of a Query request into objects and lists. */
-export function parseForm(form: URLSearchParams): Record<string, unknown> {
-  return toObject(toTree(form));
+export function readForm(request: Request, body: string): { action: string; input: Record<string, unknown> } {
+  const form = request.method === 'GET' ? new URL(request.url).searchParams : new URLSearchParams(body);
+  const { Action, Version, ...input } = toObject(toTree(form));
+  return { action: typeof Action === 'string' ? Action : '', input };
 }
 
 /** Nests parameters such as `MessageAttributes.entry.1.Value.DataType` by their dots. */
@@ -20,7 +22,7 @@ function toTree(form: URLSearchParams): Tree {
     for (const key of path) check(key);
     const last = must(path.pop());
     // The names in a map come as values.
-    if (last === 'key' || (last === 'Name' && path.length > 0)) check(value);
+    if (last === 'key' || ((last === 'Name' || last === 'Key') && path.length > 0)) check(value);
     let tree = root;
     for (const key of path) {
       const found = tree.get(key);
