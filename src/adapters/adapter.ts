@@ -1,3 +1,4 @@
+import type { KeyObject } from 'node:crypto';
 import type { Attributes } from '../filters/attributes.js';
 import type { Units } from '../rules/cost.js';
 import type { Lane } from '../rules/lanes.js';
@@ -143,6 +144,22 @@ export interface PullRules {
   delay: number;
 }
 
+/** An RSA key, with its self-signed certificate in PEM. */
+export interface SigningKey {
+  privateKey: KeyObject;
+  certificate: string;
+}
+
+/** What `snsHttp` reads from its worker's database. */
+export interface AdapterHost {
+  signingKey(): Promise<SigningKey>;
+  headersOf(subscription: {
+    topic: string;
+    provider: string;
+    to: string | undefined;
+  }): Promise<Record<string, string> | undefined>;
+}
+
 /** Turns a message into one call and its reply into a verdict. It never retries. */
 export interface Adapter<Payload = unknown, Result = unknown, Options = unknown> {
   readonly type: string;
@@ -186,7 +203,7 @@ export interface Adapter<Payload = unknown, Result = unknown, Options = unknown>
   /** Checks a subscription's headers, throwing `invalid('headers…', …)`. Returns them as they are to be sent. */
   checkHeaders?(headers: unknown): Record<string, string>;
   /** Runs when a worker starts, before it takes a slot: load modules, connect. */
-  open?(): Promise<void>;
+  open?(host?: AdapterHost): Promise<void>;
   deliver(delivery: Delivery<Payload, Options>): Reply<Result> | Promise<Reply<Result>>;
   /** Asks the provider whether a delivery would work, and reaches nobody. The payload may be missing. */
   dryRun?(delivery: Delivery<Payload | undefined, Options>): Promise<Reply<Result>>;

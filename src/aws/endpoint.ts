@@ -19,6 +19,7 @@ import { Names } from './names.js';
 import { type Context, translate } from './service.js';
 import { verifySignature } from './signature.js';
 import { sns } from './sns/protocol.js';
+import { CERTIFICATE_PATH, serveCertificate } from './sns/signing.js';
 import { sqs } from './sqs/protocol.js';
 
 /** Room for the largest message with every character escaped. */
@@ -62,6 +63,8 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
     }
 
     async function perform(body: Uint8Array): Promise<Response> {
+      const path = request.method === 'GET' ? new URL(request.url).pathname : '';
+      if (CERTIFICATE_PATH.test(path)) return serveCertificate(path, await gatun.signingKey());
       // An HTTP subscriber has no key. It fetches its SubscribeURL, whose token is the proof.
       const confirming =
         service === sns &&
@@ -79,6 +82,7 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
         gatun,
         names: new Names(region, accountId, url ?? `http://${request.headers.get('host')}`),
         accessKeyId,
+        traceHeader: request.headers.get('x-amzn-trace-id') ?? undefined,
         hold: (work) => waits.hold(request, work),
         explain,
       };

@@ -11,6 +11,8 @@ export interface Context {
   names: Names;
   /** Empty for the one action that needs no signature. */
   accessKeyId: string;
+  /** The request's `X-Amzn-Trace-Id`. */
+  traceHeader: string | undefined;
   /** Runs a long poll, which ends when the client leaves or the server stops. */
   hold<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T>;
   /** Gives any error its code, and logs the unexpected. */

@@ -117,7 +117,7 @@ export { changeGroupSettings } from './commands/groups.js';
 export { changeLimit } from './commands/limit.js';
 export { type Accepted, bytesOf, Packing, type Prepared } from './commands/packing.js';
 export { type Cutoffs, deleteBatch, pruneMessages } from './commands/prune.js';
-export { type PullReply, pull, type QueueTerms } from './commands/pull.js';
+export { type PullReply, pull, pullFrom, type QueueTerms } from './commands/pull.js';
 export { redirectBatch, wakeRetries } from './commands/redirect.js';
 export {
   type Failures,
@@ -140,7 +140,7 @@ export {
   type Obstacle,
   supplierState,
 } from './commands/supply.js';
-export { cancelBatch, expireHeldBatch, withdrawMessages } from './commands/withdraw.js';
+export { cancelBatch, endBatch, expireHeldBatch, withdrawMessages } from './commands/withdraw.js';
 export { followDigests } from './digests.js';
 export { alert } from './failures/alerts.js';
 export { copyToDeadLetter } from './failures/dead-letters.js';

@@ -23,6 +23,7 @@ export interface Lock {
   readonly db: Db;
   readonly provider: string;
   readonly now: number;
+  readonly isPullQueue: boolean;
   /** Some step stopped at its batch size, so another turn should follow at once. */
   hasMoreToDo: boolean;
   /** Has the caller of this turn take another by then. */

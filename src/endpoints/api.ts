@@ -8,7 +8,13 @@ import type { SubscriptionKey } from '../core/index.js';
 import { messageId, parseSubscriptionId, replayFields } from '../messages/schemas.js';
 import type { MessagesApi } from '../messages/types.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { groupOf, prepareSubscription, secretSchema, settingFields } from '../topics/prepare-subscription.js';
+import {
+  groupOf,
+  prepareSubscription,
+  providerOf,
+  secretSchema,
+  settingFields,
+} from '../topics/prepare-subscription.js';
 import { getSubscription } from '../topics/read-subscriptions.js';
 import type { Subscription } from '../topics/types.js';
 import { requireActive } from './active.js';
@@ -36,7 +42,7 @@ export function endpointsApi(runtime: Runtime, replayFailed: Replay): EndpointsA
   /** All of a subscription's settings, with these changes. */
   async function prepareChanged(current: Subscription, changes: Record<string, unknown>) {
     const { topic, owner, group } = current;
-    const provider = await runtime.find(current.provider);
+    const provider = await providerOf(runtime, current);
     // A group that only followed from the address goes on following it.
     const isImplied =
       !provider.requiresGroup && group === groupOf(provider, topic, { ...current, group: undefined });
@@ -45,18 +51,26 @@ export function endpointsApi(runtime: Runtime, replayFailed: Replay): EndpointsA
       const value = changes[name] === undefined ? settings[name] : changes[name];
       return [name, name === 'secret' || name === 'headers' ? value : (value ?? undefined)];
     });
-    return prepareSubscription(runtime, topic, {
-      ...Object.fromEntries(merged),
-      provider: provider.name,
-      ...(owner && { owner }),
-    });
+    return prepareSubscription(
+      runtime,
+      topic,
+      {
+        ...Object.fromEntries(merged),
+        provider: provider.name,
+        ...(owner && { owner }),
+      },
+      current,
+    );
   }
 
   return {
     async updateSubscription(id, given) {
-      const { enabled, ...changes } = validate(changesSchema, given);
       for (;;) {
         const [key, seen] = await existing(id);
+        const { enabled, ...changes } = validate(
+          changesSchema,
+          typeof given === 'function' ? await given(structuredClone(seen)) : given,
+        );
         const updated = await runtime.run(update, {
           key,
           seen,

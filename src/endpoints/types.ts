@@ -1,7 +1,7 @@
 import type { Duration } from '../basics/time.js';
 import type { Subscription, SubscriptionInput } from '../topics/types.js';
 
-type Settings = Omit<SubscriptionInput, 'provider' | 'to' | 'owner' | 'optedIn'>;
+type Settings = Omit<SubscriptionInput, 'provider' | 'to' | 'owner' | 'optedIn' | 'onlyIfNew'>;
 
 /** A field that is left out stays as it is, and `null` clears it. */
 export type SubscriptionChanges = { [Field in keyof Settings]?: Settings[Field] | null } & {
@@ -11,8 +11,16 @@ export type SubscriptionChanges = { [Field in keyof Settings]?: Settings[Field] 
 };
 
 export interface EndpointsApi {
-  /** Deliveries that are waiting or have failed follow it to a new address. */
-  updateSubscription(id: string, changes: SubscriptionChanges): Promise<Subscription>;
+  /**
+   * Deliveries that are waiting or have failed follow it to a new address. A function makes the changes from the
+   * subscription as it stands, and runs again if someone else came between.
+   */
+  updateSubscription(
+    id: string,
+    changes:
+      | SubscriptionChanges
+      | ((current: Subscription) => SubscriptionChanges | Promise<SubscriptionChanges>),
+  ): Promise<Subscription>;
   /** Gives a subscription a new secret, made by Gatun unless given. The old one signs too for `keepOld`, 24 hours by default. */
   rotateSecret(id: string, options?: { keepOld?: Duration; secret?: string }): Promise<{ secret: string }>;
   /** Sends a message again as a new one, whatever became of it. A webhook keeps its `webhook-id`. */

@@ -17,7 +17,7 @@ import { Exchange } from './exchange.js';
 import { purgeBatch } from './purge.js';
 import { MAX_PULLED } from './receiver.js';
 import { countMessages, findDue } from './standing.js';
-import { dropQueue, storeQueue } from './stored-rows.js';
+import { awaitQueue, dropQueue, storeQueue } from './stored-rows.js';
 import type { QueuesApi } from './types.js';
 
 const howMany = z.int('give a whole number').min(1).max(MAX_PULLED).default(1);
@@ -127,6 +127,7 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
       validate(settingsSchema, settings);
       await refresh();
       catalogue.checkDeadLetter(name, adapter.pull?.deadLetter, 'deadLetter');
+      if (runtime.awaitedQueues.has(name)) await clearDeleted(runtime, [name]);
       await runtime.run(storeQueue, {
         name,
         options: must(toJson(options, 'options', MAX_STORED_BYTES)),
@@ -149,9 +150,17 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
       assertStorable(name);
       await refresh();
       catalogue.termsOf(name);
+      // What it holds goes first, since a delivery that is found later fails instead.
+      await api.purgeQueue(name);
       await runtime.run(dropQueue, name);
       await refresh();
       await clearDeleted(runtime, [name]);
+    },
+
+    async awaitQueue(name) {
+      assertStorable(name);
+      await runtime.run(awaitQueue, name);
+      await refresh();
     },
   };
 

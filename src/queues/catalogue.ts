@@ -101,6 +101,7 @@ export class Catalogue {
     }
     const reused = changed.deleted.filter((name) => this.isConfigured(name));
     this.#deleted = changed.deleted.filter((name) => !this.isConfigured(name));
+    this.#runtime.awaitedQueues = new Set(this.#deleted);
     if (reused.length > 0) await this.#runtime.run(reuseNames, reused);
     // A database that has never had a stored queue is not watched.
     if (this.#revision === undefined) this.#watch.now();

@@ -1,10 +1,23 @@
+import { queue as newQueue } from '../adapters/queue.js';
+import { resolveProvider } from '../adapters/resolve.js';
 import { DAY } from '../basics/time.js';
-import { hasBacklog, lockProvider, operation } from '../core/index.js';
+import {
+  type Ending,
+  endBatch,
+  hasBacklog,
+  lockProvider,
+  operation,
+  pullFrom,
+  type QueueTerms,
+  type Tx,
+} from '../core/index.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Marks } from '../store/marks.js';
-import { forEach, sql } from '../store/sql.js';
+import { among, FOR_UPDATE, forEach, sql } from '../store/sql.js';
+import { cancelUnmadeDeliveries } from '../topics/cancel-unmade.js';
+import { changeSubscriptions } from '../topics/change-subscriptions.js';
 import { discardCohorts, dropCohorts } from '../topics/cohorts.js';
-import { cancelAllIn } from './purge.js';
+import { extraOf, mayHave, type SubscriptionRow } from '../topics/rows.js';
 
 // A sender takes no lock, so a message can still arrive after its queue was deleted: from a process that has not
 // heard yet, or from a transaction that commits late. A deleted queue therefore leaves a tombstone, and every
@@ -14,24 +27,78 @@ export const tombstones = new Marks('deleted queue');
 /** Longer than any process goes without hearing, or any transaction stays open. */
 export const TOMBSTONE_LIFETIME = DAY;
 
-/** Cancels what these deleted queues hold, and ends their subscriptions. */
+/** Queues that are deleted or yet to be made. Their subscriptions with `keep` stand, and what those are sent fails. */
+export const awaited = new Marks(
+  'awaited queue',
+  (queue) =>
+    sql`EXISTS (SELECT 1 FROM gatun.cohorts WHERE provider = ${queue} AND stage = 'open' AND size > 0)`,
+);
+
+const NO_QUEUE: Ending = { state: 'failed', cause: 'rejected', detail: 'The queue did not exist.' };
+const DELETED: Ending = { state: 'cancelled', detail: 'The queue was deleted.' };
+
+/** Empties these queues that do not exist, and ends the subscriptions that do not outlive them. */
 export async function clearDeleted(runtime: Runtime, queues: readonly string[]): Promise<void> {
+  const { renders, categories } = runtime;
   for (const queue of queues) {
+    const { policy } = resolveProvider(queue, newQueue());
     for (let more = true; more; ) {
-      const cleared = await runtime.run(clearBatch, queue);
+      const cleared = await runtime.run(clearBatch, {
+        provider: queue,
+        policy,
+        renders,
+        categories,
+        visibility: 0,
+      });
       await discardCohorts(runtime, cleared.cohorts);
       more = cleared.more;
     }
   }
 }
 
-export const clearBatch = operation('queues.clearDeleted', 'write', async (tx, queue: string) => {
-  // The lock keeps the queue from being made again, and sent to, before this ends.
-  if (!(await tombstones.has(tx.db, queue, { lock: true }))) return { cohorts: [], more: false };
-  await lockProvider(tx, queue);
-  const cohorts = await dropCohorts(tx, sql`provider = ${queue}`);
-  return { cohorts, more: (await cancelAllIn(tx, queue)).next !== undefined };
+export const clearBatch = operation('queues.clearDeleted', 'write', async (tx, terms: QueueTerms) => {
+  const { provider } = terms;
+  // The locks keep the queue from being made again, and sent to, before this ends.
+  const isDeleted = await tombstones.has(tx.db, provider, { lock: true });
+  if (!(await awaited.has(tx.db, provider, { lock: true })) && !isDeleted)
+    return { cohorts: [], more: false };
+  const lock = await lockProvider(tx, provider);
+  const { cohorts, anyKept } = isDeleted
+    ? await endSubscriptions(tx, provider)
+    : { cohorts: [], anyKept: true };
+  // A delivery must be made before it can fail.
+  const { dueIn } = await pullFrom(tx, { ...terms, max: 0 });
+  const hasUnmade = anyKept
+    ? dueIn <= 0
+    : (await cancelUnmadeDeliveries(lock, { provider }, 0)).next !== undefined;
+  // With no tombstone, anything else may be for a provider of this name in another process's config.
+  const hasMade = await endBatch(lock, (extras) =>
+    extras.some((extra) => extraOf({ extra }).outlives) ? NO_QUEUE : isDeleted ? DELETED : undefined,
+  );
+  return { cohorts, more: hasUnmade || hasMade };
 });
+
+/** Ends those without `keep`. Returns the cohorts that are left to discard. */
+async function endSubscriptions(tx: Tx, provider: string): Promise<{ cohorts: number[]; anyKept: boolean }> {
+  const { db } = tx;
+  const singles = await db.tuples<[number]>(
+    sql`SELECT id FROM gatun.cohorts WHERE provider = ${provider} AND label = '' AND stage = 'open' ORDER BY id ${FOR_UPDATE}`,
+  );
+  const inCohorts = (ids: number[]) => sql`SELECT * FROM gatun.subscriptions WHERE cohort ${among(ids)}`;
+  const found = await db.all<SubscriptionRow>(
+    sql`${inCohorts(singles.flat())} AND ${mayHave(sql`extra`, 'outlives')}`,
+  );
+  const kept = [...new Set(found.filter((row) => extraOf(row).outlives).map(({ cohort }) => cohort))];
+  const others = (await db.all<SubscriptionRow>(inCohorts(kept))).filter((row) => !extraOf(row).outlives);
+  await changeSubscriptions(
+    tx,
+    others.map((before) => ({ before })),
+  );
+  return {
+    cohorts: await dropCohorts(tx, sql`provider = ${provider} AND NOT id ${among(kept)}`),
+    anyKept: kept.length > 0,
+  };
+}
 
 /** Which of these queues hold anything. */
 export const findNotEmpty = operation('queues.findNotEmpty', 'read', async ({ db }, queues: string[]) => {

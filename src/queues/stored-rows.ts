@@ -1,7 +1,7 @@
 import { isoTime } from '../basics/time.js';
 import { operation } from '../core/index.js';
 import { sql } from '../store/sql.js';
-import { TOMBSTONE_LIFETIME, tombstones } from './deletion.js';
+import { awaited, TOMBSTONE_LIFETIME, tombstones } from './deletion.js';
 import type { StoredQueue } from './types.js';
 
 interface QueueRow {
@@ -30,7 +30,11 @@ export const readStoredQueues = operation('queues.read', 'poll', async (tx, know
       createdAt: isoTime(createdAt),
     }),
   );
-  return { revision, queues, deleted: await tombstones.keys(tx.db) };
+  return {
+    revision,
+    queues,
+    deleted: [...new Set([...(await tombstones.keys(db)), ...(await awaited.keys(db))])],
+  };
 });
 
 export const storeQueue = operation(
@@ -40,6 +44,7 @@ export const storeQueue = operation(
     const { db } = tx;
     db.write(NEXT_REVISION);
     tombstones.remove(tx.db, [name]);
+    awaited.remove(tx.db, [name]);
     db.write(sql`
     INSERT INTO gatun.stored_queues (name, options, metadata, created_at)
     VALUES (${name}, ${options}, ${metadata}, ${db.time})
@@ -51,10 +56,18 @@ export const dropQueue = operation('queues.drop', 'write', async (tx, name: stri
   tx.db.write(NEXT_REVISION);
   tx.db.write(sql`DELETE FROM gatun.stored_queues WHERE name = ${name}`);
   tombstones.add(tx.db, name, TOMBSTONE_LIFETIME);
+  awaited.add(tx.db, name, TOMBSTONE_LIFETIME);
+});
+
+export const awaitQueue = operation('queues.await', 'write', async ({ db }, name: string) => {
+  db.write(NEXT_REVISION);
+  if (!(await db.one(sql`SELECT 1 FROM gatun.stored_queues WHERE name = ${name}`)))
+    awaited.add(db, name, TOMBSTONE_LIFETIME);
 });
 
 /** A config has given these deleted queues' names to providers of its own. */
 export const reuseNames = operation('queues.reuseNames', 'write', async (tx, names: string[]) => {
   tx.db.write(NEXT_REVISION);
   tombstones.remove(tx.db, names);
+  awaited.remove(tx.db, names);
 });

@@ -48,6 +48,8 @@ export interface QueuesApi<P extends Providers> {
   putQueue(name: string, options?: QueueOptions, metadata?: Record<string, string>): Promise<void>;
   getQueue(name: string): Promise<StoredQueue | undefined>;
   listQueues(): Promise<StoredQueue[]>;
-  /** Removes a stored queue and its subscriptions, and cancels what is in it. */
+  /** Removes a stored queue and its subscriptions without `keep`, and cancels what is in it. */
   deleteQueue(name: string): Promise<void>;
+  /** For `gatun/aws`: lets subscriptions with `keep` name a stored queue that is yet to be made. */
+  awaitQueue(name: string): Promise<void>;
 }

@@ -1,3 +1,4 @@
+import type { AdapterHost } from '../adapters/adapter.js';
 import type { ResolvedProvider } from '../adapters/resolve.js';
 import { type Clock, soon } from '../basics/clock.js';
 import { GatunError, invalid, messageOf } from '../basics/errors.js';
@@ -41,6 +42,9 @@ export class Runtime {
   readonly categories: Categories;
   /** Looks for a provider that is stored rather than configured, and adds it to `providers` if there is one. */
   discover: (name: string) => Promise<void> = async () => {};
+  /** Queues that do not exist, and may have subscriptions all the same. */
+  awaitedQueues: ReadonlySet<string> = new Set();
+  adapterHost: AdapterHost | undefined;
   readonly #store: RuntimeOptions['store'];
   readonly #hintListeners = new Set<Listener<string>>();
   readonly #eventListeners = new Set<Listener<AnyEvent>>();

@@ -1,4 +1,4 @@
-import { among, FOR_UPDATE, type Sql, sql } from './sql.js';
+import { allOf, among, FOR_UPDATE, raw, type Sql, sql } from './sql.js';
 import type { Db } from './store.js';
 
 /**
@@ -8,9 +8,14 @@ import type { Db } from './store.js';
 export class Marks {
   readonly #prefix: string;
   readonly #isOwn: Sql;
+  readonly #isSpare: Sql;
 
-  constructor(kind: string) {
+  /** `isNeeded` keeps a mark past its lifetime. */
+  constructor(kind: string, isNeeded?: (key: Sql) => Sql) {
     this.#prefix = `${kind} `;
+    this.#isSpare = allOf(
+      isNeeded && sql`NOT ${isNeeded(raw(`substr(meta.name, ${this.#prefix.length + 1})`))}`,
+    );
     // `!` is the character after the space.
     this.#isOwn = sql`name >= ${this.#prefix} AND name < ${`${kind}!`}`;
   }
@@ -19,7 +24,7 @@ export class Marks {
     // Only CASE keeps PostgreSQL from casting the values of other rows, which need not be numbers.
     db.write(sql`
       DELETE FROM gatun.meta
-      WHERE CASE WHEN ${this.#isOwn} THEN CAST(value AS DOUBLE PRECISION) < ${db.time} END`);
+      WHERE CASE WHEN ${this.#isOwn} THEN CAST(value AS DOUBLE PRECISION) < ${db.time} AND ${this.#isSpare} END`);
     db.write(sql`
       INSERT INTO gatun.meta (name, value) VALUES (${this.#prefix + key}, CAST(${db.time} + ${lifetime} AS TEXT))
       ON CONFLICT (name) DO UPDATE SET value = excluded.value`);

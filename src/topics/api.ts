@@ -19,9 +19,10 @@ import { prepareSubscription } from './prepare-subscription.js';
 import { probe } from './probe.js';
 import { getPublication, listPublications, stopPublication } from './publications.js';
 import { publish } from './publish.js';
-import { getSubscription, listSubscriptions } from './read-subscriptions.js';
+import { getSubscription, listSubscriptions, readHeaders } from './read-subscriptions.js';
+import { signingKeyOf } from './signing-key.js';
 import { type PreparedSubscription, subscribe, unsubscribe } from './subscriptions.js';
-import { createTopics, dropTopic, getTopic, listTopics } from './topics.js';
+import { createTopics, dropTopic, getTopic, listTopics, readMetadata, swapMetadata } from './topics.js';
 import { SUBSCRIPTION_STATES, type Topics, type TopicsApi } from './types.js';
 
 const topicSchema = fields({
@@ -49,6 +50,8 @@ const probeSchema = fields({
 });
 
 const MAX_METADATA_BYTES = 256 * 1024;
+const metadataIn = (options: unknown) =>
+  toJson(validate(createSchema, options).metadata, 'metadata', MAX_METADATA_BYTES);
 const nameOf = (topic: string) => validate(nameSchema, topic, 'topic');
 
 export async function topicsFeature(
@@ -76,11 +79,27 @@ export async function topicsFeature(
     return { provider, owner, ...key };
   }
 
+  const signingKey = signingKeyOf(runtime);
+  runtime.adapterHost = {
+    signingKey,
+    headersOf: async ({ topic, ...target }) =>
+      runtime.run(readHeaders, { ...(await identityOf(target)), topic }),
+  };
+
   const api: TopicsApi<Providers, Topics> = {
     async createTopic(name, options = {}) {
-      const metadata = toJson(validate(createSchema, options).metadata, 'metadata', MAX_METADATA_BYTES);
-      await runtime.run(createTopics, { names: [nameOf(name)], metadata });
+      await runtime.run(createTopics, { names: [nameOf(name)], metadata: metadataIn(options) });
     },
+
+    async changeTopic(name, change) {
+      for (;;) {
+        const seen = await runtime.run(readMetadata, nameOf(name));
+        const metadata = must(metadataIn({ metadata: change(seen && JSON.parse(seen)) }));
+        if (metadata === seen || (await runtime.run(swapMetadata, { name, seen, metadata }))) return;
+      }
+    },
+
+    signingKey,
 
     async deleteTopic(name) {
       const cohorts = await runtime.run(dropTopic, nameOf(name));

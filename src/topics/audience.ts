@@ -148,7 +148,10 @@ function draftLookups(publications: readonly PreparedPublication[], topics: Map<
     const subjects = new Map([['', shared]]);
     for (const provider in payloads)
       if (provider) subjects.set(provider, new Subject(attributes, payloads[provider], grp));
-    const keys = topic.paths.length === 0 ? [] : [...subjects.values()].flatMap(must(finders.get(topic)));
+    const keys =
+      topic.paths.length === 0
+        ? []
+        : [...subjects.values(), ...shared.byProtocol.values()].flatMap(must(finders.get(topic)));
     if (grp && topic.paths.includes(OWNER_PATH)) keys.push(ownerKey(grp));
     const own = keys.map((key) => {
       const name = `${topic.id} ${keyName(key)}`;

@@ -6,14 +6,16 @@ import { NEXT_DUE_AT, wakePublications } from './later.js';
 import { completeDeliveries } from './publication-contents.js';
 import { getPublication, listPublications, readProbe, stopPublication } from './publications.js';
 import { publish } from './publish.js';
-import { getSubscription, listSubscriptions } from './read-subscriptions.js';
+import { getSubscription, listSubscriptions, readHeaders } from './read-subscriptions.js';
+import { readSigningKey, storeSigningKey } from './signing-key.js';
 import { madeAtOnce, notePruned } from './standing.js';
 import { subscribe, unsubscribe } from './subscriptions.js';
 import { HAS_FEEDS_AT_WORK, HAS_NEW_FEEDS, supply, unexpanded } from './supply.js';
-import { createTopics, dropTopic, getTopic, listTopics } from './topics.js';
+import { createTopics, dropTopic, getTopic, listTopics, readMetadata, swapMetadata } from './topics.js';
 
 export const topicOperations: readonly AnyOperation[] = [
-  ...[createTopics, dropTopic, getTopic, listTopics],
+  ...[createTopics, readMetadata, swapMetadata, dropTopic, getTopic, listTopics],
+  ...[readSigningKey, storeSigningKey, readHeaders],
   ...[subscribe, unsubscribe, getSubscription, listSubscriptions],
   ...[beginImport, importRows, completeImport, applyImportUpdates, discardCohort],
   ...[publish, getPublication, listPublications, stopPublication, readProbe],

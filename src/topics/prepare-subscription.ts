@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { queue } from '../adapters/queue.js';
 import type { ResolvedProvider } from '../adapters/resolve.js';
-import { checkWindows } from '../adapters/resolve.js';
+import { checkWindows, resolveProvider } from '../adapters/resolve.js';
 import { defaultStepFields, MAX_STEPS } from '../adapters/settings.js';
 import { invalid } from '../basics/errors.js';
 import { canonicalJson, toJson } from '../basics/json.js';
@@ -13,6 +14,7 @@ import { limitSchema, retrySchema } from '../rules/schemas.js';
 import { keyed } from '../runtime/address-keys.js';
 import { asGroup, checkDefaultSteps, groupFor } from '../runtime/message-checks.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { protocolOf } from './protocol-texts.js';
 import type { SubscriptionExtra } from './rows.js';
 import type { PreparedSubscription } from './subscriptions.js';
 
@@ -46,12 +48,15 @@ const subscriptionSchema = fields({
   ...settingFields,
   owner: groupSchema.optional(),
   optedIn: z.boolean().default(false),
+  onlyIfNew: z.boolean().optional(),
 });
 
+/** `before` is the subscription that is being changed, whose dead-letter queue may have been deleted since. */
 export async function prepareSubscription(
   runtime: Runtime,
   topic: string,
   input: unknown,
+  before?: { deadLetter?: string },
 ): Promise<PreparedSubscription> {
   validate(nameSchema, topic, 'topic');
   // A subscription that lost its owner would get every customer's publications.
@@ -70,7 +75,7 @@ export async function prepareSubscription(
     owner,
     optedIn,
   } = given;
-  const provider = await runtime.find(given.provider);
+  const provider = await providerOf(runtime, given);
   const { adapter } = provider;
   if (owner && (given.group ?? owner) !== owner) throw invalid('group', 'is its owner; leave it out');
   if (owner && given.secret === null)
@@ -79,7 +84,8 @@ export async function prepareSubscription(
   for (const each of secrets ?? []) adapter.checkSecret?.(each);
   if (options !== undefined) adapter.checkOptions?.(options);
   if (filter !== undefined) compileFilter(filter, filterScope);
-  if (deadLetter !== undefined) await checkDeadLetter(runtime, provider.name, deadLetter);
+  if (deadLetter !== undefined && deadLetter !== before?.deadLetter)
+    await checkDeadLetter(runtime, provider.name, deadLetter);
   checkWindows(provider, limit);
   if (fallback?.length && adapter.pull) throw invalid('fallback', 'a queue has none; use deadLetter');
   if (fallback?.length && owner)
@@ -96,9 +102,10 @@ export async function prepareSubscription(
     timezone: given.timezone,
     deadLetter,
     limit: limit?.map(({ text }) => text),
-    outlives: (adapter.pull && Object(options).keep === true) || undefined,
+    outlives: (adapter.pull && isKept(options)) || undefined,
   };
   const { address = '', spelling = null } = keyed(provider, to);
+  const protocol = filterScope === 'payload' && protocolOf(data);
   return {
     topic,
     provider: provider.name,
@@ -107,15 +114,31 @@ export async function prepareSubscription(
     owner: owner ?? '',
     grp: groupOf(provider, topic, { to, group: owner ?? given.group, limit }),
     // Equal policies get equal text, so each is compiled once.
-    filter: filter === undefined ? null : canonicalJson([filterScope, filter]),
+    filter:
+      filter === undefined ? null : canonicalJson([filterScope, filter, ...(protocol ? [protocol] : [])]),
     extra: toJson(extra, 'data', MAX_SUBSCRIPTION_BYTES) ?? null,
     optedIn,
+    onlyIfNew: given.onlyIfNew,
     unchanged: [
       ...(given.secret === undefined ? (['secrets', 'formerSecrets'] as const) : []),
       ...(given.headers === undefined ? (['headers'] as const) : []),
     ],
     spareSecret: owner && adapter.newSecret?.(),
   };
+}
+
+function isKept(options: unknown): boolean {
+  return Object(options).keep === true;
+}
+
+/** A subscription with `keep` may be to a queue that is awaited. */
+export async function providerOf(
+  runtime: Runtime,
+  { provider, options }: { provider: string; options?: unknown },
+): Promise<ResolvedProvider> {
+  if (!runtime.known(provider)) await runtime.discover(provider);
+  const isAwaited = isKept(options) && runtime.awaitedQueues.has(provider);
+  return isAwaited ? resolveProvider(provider, queue()) : runtime.provider(provider);
 }
 
 /** A rate of its own needs a group of its own. */

@@ -36,6 +36,15 @@ export const getSubscription = operation(
   },
 );
 
+export const readHeaders = operation(
+  'topics.readHeaders',
+  'read',
+  async (tx, target: Identity & { topic: string }) => {
+    const [row] = await findSubscriptions(tx, allOf(byIdentity(target), inTopic(target.topic)));
+    return row && extraOf(row).headers;
+  },
+);
+
 interface Query {
   topic?: string;
   provider?: string;

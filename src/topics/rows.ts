@@ -43,7 +43,7 @@ export interface SubscriptionRow {
   /** Empty unless it is a customer's own. */
   owner: string;
   grp: string;
-  /** `[scope, policy]` as JSON. */
+  /** `[scope, policy]` as JSON, and third the protocol of an SNS subscription that filters on the body. */
   filter: string | null;
   /** Its `IndexKey`s as JSON, unless every publication must be judged for it. */
   keys: string | null;

@@ -4,6 +4,7 @@ import type { FilterSubject } from '../filters/compile-filter.js';
 import { forEach, type Sql, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { compiled } from './filter-cache.js';
+import { type Protocol, protocolTexts } from './protocol-texts.js';
 import { extraOf, mayHave, SUBSCRIPTION_KEY, type SubscriptionRow } from './rows.js';
 
 /** What it takes to judge a subscription and make its delivery. `extra` is there only if that may outlive it. */
@@ -56,6 +57,7 @@ export class Subject implements FilterSubject {
   readonly #payloadJson: string | null | undefined;
   #attributes: FilterSubject['attributes'] | undefined;
   #payload: unknown;
+  #byProtocol: Map<Protocol, FilterSubject> | undefined;
 
   constructor(
     attributes: string,
@@ -76,9 +78,21 @@ export class Subject implements FilterSubject {
     return this.#payload;
   }
 
+  /** The same publication with each text that replaces its payload for a protocol. */
+  get byProtocol(): Map<Protocol, FilterSubject> {
+    const { attributes } = this;
+    this.#byProtocol ??= new Map(
+      protocolTexts(attributes).map(([protocol, payload]) => [protocol, { attributes, payload }]),
+    );
+    return this.#byProtocol;
+  }
+
   /** A customer's own subscription gets only what was published for that customer, whatever its filter. */
   isFor({ owner, filter }: Pick<Subscriber, 'owner' | 'filter'>): boolean {
-    return (owner === '' || owner === this.grp) && (filter === null || compiled(filter)(this));
+    if (owner !== '' && owner !== this.grp) return false;
+    if (filter === null) return true;
+    const { passes, protocol } = compiled(filter);
+    return passes((protocol && this.byProtocol.get(protocol)) ?? this);
   }
 }
 

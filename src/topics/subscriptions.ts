@@ -22,6 +22,7 @@ export interface PreparedSubscription
   extends Pick<SubscriptionRow, 'provider' | 'address' | 'spelling' | 'owner' | 'grp' | 'filter' | 'extra'> {
   topic: string;
   optedIn: boolean;
+  onlyIfNew?: boolean;
   /** The fields of `extra` that were left out and stay as they are, since nobody can read them back to give them again. */
   unchanged: (keyof SubscriptionExtra)[];
   /** For one that must have a secret, in case it has none. */
@@ -66,6 +67,7 @@ async function subscribeOne(
     WHERE ${byIdentity(given)} AND topic_id = ${topicId} ${FOR_UPDATE}`);
   // An import that has not completed may yet be undone, so an address in it is taken out.
   const before = old?.stage === 'open' ? old : undefined;
+  if (before && given.onlyIfNew) return { id: subscriptionId(before), existed: true };
   if (old && !before) await changeSubscriptions(tx, [{ before: old }]);
 
   const fresh = () => ({

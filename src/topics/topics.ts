@@ -32,6 +32,25 @@ export const createTopics = operation(
   },
 );
 
+/** Sets a topic's metadata only if it is still as it was `seen`, and says whether it was. With none seen, it makes the topic. */
+export const swapMetadata = operation(
+  'topics.swapMetadata',
+  'write',
+  async ({ db }, { name, seen, metadata }: { name: string; seen: string | undefined; metadata: string }) => {
+    const write =
+      seen === undefined
+        ? sql`INSERT INTO gatun.topics (name, metadata, created_at) VALUES (${name}, ${metadata}, ${db.time}) ON CONFLICT DO NOTHING`
+        : sql`UPDATE gatun.topics SET metadata = ${metadata} WHERE name = ${name} AND metadata = ${seen}`;
+    return Boolean(await db.one(sql`${write} RETURNING id`));
+  },
+);
+
+export const readMetadata = operation(
+  'topics.readMetadata',
+  'read',
+  async (tx, name: string) => (await findTopic(tx, name))?.metadata,
+);
+
 /** Returns the topic's cohorts, whose subscriptions are then deleted a batch at a time. */
 export const dropTopic = operation('topics.drop', 'write', async (tx, name: string) => {
   const topic = await tx.db.one<TopicRow>(sql`DELETE FROM gatun.topics WHERE name = ${name} RETURNING id`);

@@ -1,4 +1,4 @@
-import type { Providers, Verdict } from '../adapters/adapter.js';
+import type { Providers, SigningKey, Verdict } from '../adapters/adapter.js';
 import type { DefaultFallbackStep } from '../adapters/settings.js';
 import type { Page, PageQuery } from '../basics/page.js';
 import type { Duration } from '../basics/time.js';
@@ -55,10 +55,14 @@ export interface SubscriptionInput<ProviderName = string> {
   owner?: string;
   /** The person asked for this themselves, which is the one thing that lifts an opt-out. */
   optedIn?: boolean;
+  /** Leave a subscription that exists as it is. */
+  onlyIfNew?: boolean;
 }
 
 export interface Subscribed {
   id: string;
+  /** With `onlyIfNew`: nothing was changed. */
+  existed?: true;
   /** The person has opted out, and gets nothing. */
   optedOut?: true;
   /** Gatun has just made this for a subscription with an owner. It is never shown again. */
@@ -69,7 +73,8 @@ export const SUBSCRIPTION_STATES = ['active', 'disabled', 'gone', 'optedOut'] as
 export type SubscriptionState = (typeof SUBSCRIPTION_STATES)[number];
 
 /** Secrets and headers are never read back. */
-export interface Subscription extends Omit<SubscriptionInput, 'secret' | 'headers' | 'optedIn'> {
+export interface Subscription
+  extends Omit<SubscriptionInput, 'secret' | 'headers' | 'optedIn' | 'onlyIfNew'> {
   id: string;
   topic: string;
   cohort: string;
@@ -172,6 +177,16 @@ export interface ProbeReport {
 export interface TopicsApi<P extends Providers, T extends Topics, C extends string = string> {
   /** Does nothing to a topic that exists, except to replace its `metadata` if that is given. */
   createTopic(name: string, options?: { metadata?: Record<string, string> }): Promise<void>;
+  /**
+   * Replaces a topic's metadata with what `change` makes of it. That runs again if someone else came between, so both
+   * changes hold. For a topic that does not exist it gets `undefined`, and its result makes the topic.
+   */
+  changeTopic(
+    name: string,
+    change: (metadata: Record<string, string> | undefined) => Record<string, string>,
+  ): Promise<void>;
+  /** For `gatun/aws`: the key with which every process of this database signs. It is made on first use. */
+  signingKey(): Promise<SigningKey>;
   /** Removes the topic and its subscriptions. Deliveries that have not started are dropped. */
   deleteTopic(name: string): Promise<void>;
   getTopic(name: string): Promise<TopicSummary | undefined>;

@@ -118,7 +118,7 @@ export class Dispatcher {
     const done = clock.simulation?.busy('call');
     const patience = AbortSignal.timeout(OPEN_TIMEOUT);
     const gaveUp = new Promise((resolve) => patience.addEventListener('abort', resolve));
-    await Promise.race([adapter.open(), gaveUp]).catch((error: unknown) =>
+    await Promise.race([adapter.open(this.#runtime.adapterHost), gaveUp]).catch((error: unknown) =>
       this.#runtime.warn(`Opening ${name}`, error),
     );
     if (done) soon(clock, done);

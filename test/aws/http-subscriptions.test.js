@@ -48,6 +48,9 @@ onEachStore((store) => {
 
     expect((await fetch(confirmation.SubscribeURL)).status).toBe(200);
     const { SubscriptionArn } = await sns.subscribe(subscription);
+    expect((await sns.getSubscriptionAttributes({ SubscriptionArn })).Attributes).toMatchObject({
+      ConfirmationWasAuthenticated: 'false',
+    });
     await publish();
     const MessageId = await publish(paid);
     const [{ headers, body }, ...others] = notifications();
@@ -116,7 +119,10 @@ onEachStore((store) => {
   });
 
   test('with a RedrivePolicy, a notification goes to the queue after its last retry', async () => {
-    const { clock, sns, sqs, receive, TopicArn, confirmation, notifications } = await open({}, 503);
+    const { gatun, clock, sns, sqs, receive, TopicArn, confirmation, publish, notifications } = await open(
+      {},
+      503,
+    );
     const { SubscriptionArn } = await sns.confirmSubscription({ TopicArn, Token: confirmation.Token });
     const redrive = () =>
       sns.setSubscriptionAttributes({
@@ -134,5 +140,52 @@ onEachStore((store) => {
     await clock.advance('1m');
     expect(notifications()).toHaveLength(4);
     expect(bodies(await receive(QueueUrl))).toEqual([notifications()[0].body]);
+
+    await sqs.deleteQueue({ QueueUrl });
+    await sns.setTopicAttributes({ TopicArn, AttributeName: 'SignatureVersion', AttributeValue: '2' });
+    const publicationId = await publish();
+    expect(await gatun.replay({ provider: 'sns-http', publicationId })).toEqual({ replayed: 1 });
+  });
+
+  test("the password in an endpoint's URL is sent as Basic authentication, and never read back", async () => {
+    const { gatun, clock, sns } = await openEndpoint(store);
+    const subscriber = await fakeProvider({ clock });
+    onTestFinished(() => subscriber.close());
+    await gatun.startWorker();
+    const { TopicArn } = await sns.createTopic({ Name: 'orders' });
+    const urlWith = (password) => `${subscriber.url.replace('://', `://ann:${password}@`)}/hook?by=a@b`;
+    const subscribe = (password) =>
+      sns.subscribe({ TopicArn, Protocol: 'http', Endpoint: urlWith(password) });
+    await subscribe('open%20se@same');
+    await clock.advance('1s');
+    const { SubscriptionArn } = await sns.confirmSubscription({
+      TopicArn,
+      Token: JSON.parse(subscriber.arrivals[0].body).Token,
+    });
+    await sns.setSubscriptionAttributes({
+      SubscriptionArn,
+      AttributeName: 'RawMessageDelivery',
+      AttributeValue: 'true',
+    });
+    await sns.publish({ TopicArn, Message: 'one' });
+    await clock.advance('1s');
+    const readBack = [
+      await sns.getSubscriptionAttributes({ SubscriptionArn }),
+      await sns.listSubscriptions({}),
+      await gatun.listSubscriptions(),
+      await gatun.listMessages({ provider: 'sns-http' }),
+    ];
+    expect(readBack[0].Attributes).toMatchObject({
+      Endpoint: urlWith('****'),
+      ConfirmationWasAuthenticated: 'true',
+    });
+    expect(JSON.stringify(readBack)).not.toMatch(new RegExp(`same|${btoa('ann:open se@same')}`));
+
+    expect(await subscribe('changed')).toMatchObject({ SubscriptionArn });
+    await sns.publish({ TopicArn, Message: 'two' });
+    await clock.advance('1s');
+    expect(subscriber.arrivals.map(({ headers }) => headers.authorization)).toEqual(
+      ['open se@same', 'open se@same', 'changed'].map((password) => `Basic ${btoa(`ann:${password}`)}`),
+    );
   });
 });

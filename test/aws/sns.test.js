@@ -36,6 +36,9 @@ onEachStore((store) => {
       Subject: 'Order',
       Message,
       Timestamp: new Date(clock.now()).toISOString(),
+      SignatureVersion: '1',
+      Signature: expect.any(String),
+      SigningCertURL: expect.stringMatching(/\.pem$/),
       UnsubscribeURL: expect.stringContaining(wrapped.SubscriptionArn),
       MessageAttributes: {
         total: { Type: 'Number', Value: '1.50' },
@@ -55,6 +58,49 @@ onEachStore((store) => {
       { Body: 'for queues' },
       { Body: '{"native":true}', MessageAttributes: { total: { DataType: 'Number', StringValue: '2' } } },
     ]);
+  });
+
+  test("a filter on the body reads the message of its subscriber's protocol", async () => {
+    const { gatun, sns, TopicArn, subscribe, receive } = await open();
+    const on = (kind) => ({
+      ...RAW,
+      FilterPolicyScope: 'MessageBody',
+      FilterPolicy: JSON.stringify({ kind: [kind] }),
+    });
+    const queues = [
+      await subscribe('own', on('sqs')),
+      await subscribe('scanned', on({ prefix: 'sq' })),
+      await subscribe('other', on('default')),
+    ];
+    await gatun.putQueue('native');
+    await gatun.subscribe('orders', {
+      provider: 'native',
+      filterScope: 'payload',
+      filter: { kind: ['default'] },
+    });
+    const body = (kind) => JSON.stringify({ kind });
+    for (const protocol of ['sqs', 'http']) {
+      const Message = JSON.stringify({ default: body('default'), [protocol]: body(protocol) });
+      await sns.publish({ TopicArn, MessageStructure: 'json', Message });
+    }
+    const received = await Promise.all(queues.map(({ QueueUrl }) => receive(QueueUrl)));
+    expect(received.map(bodies)).toEqual([[body('sqs')], [body('sqs')], [body('default')]]);
+    expect(await gatun.receive('native', { max: 5 })).toHaveLength(2);
+  });
+
+  test("a publisher's X-Amzn-Trace-Id reaches queues as AWSTraceHeader", async () => {
+    const { sns, TopicArn, subscribe, receive } = await open();
+    const queues = [await subscribe('wrapped'), await subscribe('raw', RAW)];
+    const AWSTraceHeader = 'Root=1-5759e988-bd862e3fe1be46a994272793;Sampled=1';
+    const addHeader = (next) => (args) => {
+      args.request.headers['x-amzn-trace-id'] = AWSTraceHeader;
+      return next(args);
+    };
+    sns.middlewareStack.add(addHeader, { step: 'build' });
+    await sns.publish({ TopicArn, Message: 'one' });
+    await sns.publishBatch({ TopicArn, PublishBatchRequestEntries: [{ Id: 'a', Message: 'two' }] });
+    for (const { QueueUrl } of queues)
+      expect(await receive(QueueUrl)).toMatchObject(Array(2).fill({ Attributes: { AWSTraceHeader } }));
   });
 
   test('an attribute may be named like a property of every object', async () => {
@@ -94,14 +140,13 @@ onEachStore((store) => {
       Message,
       MessageGroupId: 'g',
     }));
-    const { Successful, Failed } = await sns.publishBatch({
-      TopicArn,
-      PublishBatchRequestEntries: [...entries, { Id: 'bad', Message: '4' }],
-    });
-    expect([Successful.length, Failed]).toMatchObject([
-      4,
-      [{ Id: 'bad', Code: 'InvalidParameter', SenderFault: true }],
-    ]);
+    const batch = (PublishBatchRequestEntries) => sns.publishBatch({ TopicArn, PublishBatchRequestEntries });
+    const refused = { Id: 'refused', Message: '0', MessageGroupId: 'g' };
+    expect(await thrownBy(batch([refused, { Id: 'bad', Message: '4' }]))).toBe('InvalidParameterException');
+    expect(await thrownBy(batch([refused, { ...entries[0], MessageAttributes: { '.a': text('b') } }]))).toBe(
+      'InvalidParameterValueException',
+    );
+    expect((await batch(entries)).Successful).toHaveLength(4);
     const messages = await receive(QueueUrl);
     expect(messages).toMatchObject(
       ['1', '2', '3'].map((Body) => ({ Body, Attributes: { MessageGroupId: 'g' } })),

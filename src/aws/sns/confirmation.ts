@@ -4,37 +4,30 @@ import { invalid } from '../../basics/errors.js';
 import { DAY, isoTime } from '../../basics/time.js';
 import { fields } from '../../basics/validate.js';
 import type { Gatun } from '../../engine/types.js';
-import type { TopicSummary } from '../../topics/types.js';
 import { flag } from '../attribute-values.js';
+import { AwsError } from '../errors.js';
 import { nameInArn } from '../names.js';
 import { action } from '../service.js';
 import { snsOptions } from './http-provider.js';
 import { type SnsSubscription, snsOf } from './notification.js';
-import { saveSubscription, type Target } from './stored-subscription.js';
-import { findTopic } from './topics.js';
+import { signatureFields } from './signing.js';
+import { changeSubscription } from './stored-subscription.js';
 
 const CONFIRM_WITHIN = 2 * DAY;
 
-/** Saves an HTTP subscription that gets nothing yet, and sends its endpoint the token that confirms it. */
-export async function savePending(
-  gatun: Gatun,
-  topic: TopicSummary,
-  target: Target,
-  sns: SnsSubscription,
-): Promise<{ id: string }> {
+/** What an HTTP subscription stores until it is confirmed, and the secret that its endpoint is to be sent. */
+export function newToken(gatun: Gatun): { secret: string; token: SnsSubscription['token'] } {
   const secret = randomBytes(32).toString('hex');
-  const token = { hash: hash('sha256', secret), expiresAt: gatun.clock.now() + CONFIRM_WITHIN };
-  const { id } = await saveSubscription(gatun, topic, target, { ...sns, pending: true, token });
-  await askToConfirm(gatun, target, sns, `${id}.${secret}`);
-  return { id };
+  return { secret, token: { hash: hash('sha256', secret), expiresAt: gatun.clock.now() + CONFIRM_WITHIN } };
 }
 
-async function askToConfirm(
-  gatun: Gatun,
-  { provider, to }: Target,
-  { topicArn, url }: SnsSubscription,
-  Token: string,
-) {
+export async function askToConfirm(gatun: Gatun, id: string, secret: string): Promise<void> {
+  const subscription = await gatun.getSubscription(id);
+  const sns = snsOf(subscription);
+  if (!subscription || !sns?.pending) return;
+  const { provider, to } = subscription;
+  const { topicArn, url } = sns;
+  const Token = `${id}.${secret}`;
   const query = new URLSearchParams({ Action: 'ConfirmSubscription', TopicArn: topicArn, Token });
   const confirmation = {
     Type: 'SubscriptionConfirmation',
@@ -50,13 +43,23 @@ async function askToConfirm(
     'message-id': confirmation.MessageId,
     'topic-arn': topicArn,
   });
-  await gatun.send(provider, { to, payload: JSON.stringify(confirmation), options, ttl: CONFIRM_WITHIN });
+  const signature = await signatureFields(confirmation, await gatun.signingKey(), sns);
+  await gatun.send(provider, {
+    to,
+    payload: JSON.stringify({ ...confirmation, ...signature }),
+    options,
+    ttl: CONFIRM_WITHIN,
+  });
 }
 
 export const confirmationActions = {
   ConfirmSubscription: action(
     fields({ TopicArn: z.string(), Token: z.string(), AuthenticateOnUnsubscribe: flag.optional() }),
-    async ({ gatun, names }, { TopicArn, Token }) => {
+    async ({ gatun, names, accessKeyId }, { TopicArn, Token, AuthenticateOnUnsubscribe }) => {
+      const authenticated = accessKeyId !== '';
+      if (AuthenticateOnUnsubscribe === 'true' && !authenticated) {
+        throw new AwsError('AuthorizationError', 'AuthenticateOnUnsubscribe needs a signed request.', 403);
+      }
       const [id = '', secret = ''] = Token.split('.');
       const subscription = await gatun.getSubscription(id);
       const sns = snsOf(subscription);
@@ -66,10 +69,11 @@ export const confirmationActions = {
         throw invalid('Token', 'is wrong, or has expired; subscribe again for a new one');
       }
       if (sns.pending)
-        await saveSubscription(gatun, await findTopic(gatun, TopicArn), subscription, {
-          ...sns,
+        await changeSubscription(gatun, subscription, (current) => ({
+          ...current,
           pending: undefined,
-        });
+          authenticated,
+        }));
       return { SubscriptionArn: names.subscriptionArn(subscription) };
     },
   ),

@@ -1,5 +1,6 @@
-import type { Delivery, Provider } from '../../adapters/adapter.js';
+import type { AdapterHost, Delivery, Provider } from '../../adapters/adapter.js';
 import { type WebhookMessageOptions, type WebhookOptions, webhook } from '../../adapters/webhook/webhook.js';
+import { must } from '../../basics/errors.js';
 import { toUuid } from '../../basics/ids.js';
 import { isoTime } from '../../basics/time.js';
 import { DEFAULT_CONTENT_TYPE, toRetry } from './delivery-policy.js';
@@ -27,9 +28,18 @@ export function snsHttp(
     disableAfter: false,
     verdicts: { 429: 'retry', '4xx': 'rejected', '5xx': 'retry', ...options.verdicts },
   });
+  let host: AdapterHost | undefined;
   return {
     settings,
-    adapter: { ...adapter, type: SNS_HTTP, deliver: (delivery) => adapter.deliver(asSns(delivery)) },
+    adapter: {
+      ...adapter,
+      type: SNS_HTTP,
+      async open(given) {
+        host = given;
+        await adapter.open?.();
+      },
+      deliver: async (delivery) => adapter.deliver(await asSns(delivery, must(host))),
+    },
   };
 }
 
@@ -41,11 +51,15 @@ export function snsOptions(
   return { raw: true, contentType, headers: Object.fromEntries(named) };
 }
 
-function asSns(delivery: Webhook): Webhook {
+async function asSns(delivery: Webhook, host: AdapterHost): Promise<Webhook> {
   const { payload, publication, subscription, now } = delivery;
   const sns = snsOf(subscription);
-  if (!publication || !sns) return delivery;
-  const { raw, body } = toNotification({ payload, publication, subscription, createdAt: isoTime(now) });
+  if (!publication) return withCredentials(delivery, host);
+  if (!sns) return delivery;
+  const { raw, body } = await toNotification(
+    { payload, publication, subscription, createdAt: isoTime(now) },
+    host,
+  );
   const headers = {
     'message-type': 'Notification',
     'message-id': toUuid(publication.id),
@@ -53,10 +67,23 @@ function asSns(delivery: Webhook): Webhook {
     'subscription-arn': `${sns.topicArn}:${subscription?.id}`,
     ...(raw && { rawdelivery: 'true' }),
   };
+  return changed(delivery, { payload: body, options: snsOptions(headers, sns.contentType) });
+}
+
+/** A confirmation is a message of its own, which may store no credentials, so it borrows its subscription's. */
+async function withCredentials(delivery: Webhook, host: AdapterHost): Promise<Webhook> {
+  const { provider, to, options } = delivery;
+  const topic = options?.headers?.['x-amz-sns-topic-arn']?.split(':').at(-1);
+  const headers = topic && (await host.headersOf({ topic, provider, to }));
+  return headers
+    ? changed(delivery, { subscription: { id: '', data: undefined, secrets: [], headers } })
+    : delivery;
+}
+
+function changed(delivery: Webhook, changes: Partial<Webhook>): Webhook {
   return {
     ...delivery,
-    payload: body,
-    options: snsOptions(headers, sns.contentType),
+    ...changes,
     get signal() {
       return delivery.signal;
     },

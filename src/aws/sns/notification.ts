@@ -1,16 +1,15 @@
 import { z } from 'zod';
+import type { AdapterHost } from '../../adapters/adapter.js';
 import { toUuid } from '../../basics/ids.js';
 import { tryJson } from '../../basics/json.js';
 import { isValue } from '../../filters/alternatives.js';
 import type { Attributes } from '../../filters/attributes.js';
-import { RESERVED_PREFIX } from '../../filters/compile-filter.js';
+import { PROTOCOLS, SNS_ATTRIBUTE } from '../../topics/protocol-texts.js';
 import { attributeValuesSchema } from '../attribute-values.js';
 import { sequenceNumber } from '../fifo.js';
 import { isBinary, type MessageAttributes, storedAttributesSchema } from '../message-attributes.js';
 import { isFifo } from '../names.js';
-
-export const PROTOCOLS = ['sqs', 'http', 'https'] as const;
-export type Protocol = (typeof PROTOCOLS)[number];
+import { SIGNATURE_VERSIONS, signatureFields } from './signing.js';
 
 // Gatun's own API can store anything under the two keys below, so what does not fit its schema counts for nothing.
 
@@ -22,6 +21,12 @@ const subscriptionSchema = z.object({
   url: z.string(),
   attributes: attributeValuesSchema,
   contentType: z.string().optional(),
+  /** Its topic's. */
+  signatureVersion: z.enum(SIGNATURE_VERSIONS).optional(),
+  /** The user name in its URL, as it was written. The password is in its headers. */
+  user: z.string().optional(),
+  /** It was confirmed by a signed request. */
+  authenticated: z.boolean().optional(),
   /** Set until an HTTP endpoint confirms, with the token. */
   pending: z.boolean().optional(),
   token: z.object({ hash: z.string(), expiresAt: z.number() }).optional(),
@@ -34,6 +39,7 @@ const extrasSchema = z
     timestamp: z.string(),
     subject: z.string(),
     deduplicationId: z.string(),
+    traceHeader: z.string(),
     /** Replaces the text for a protocol. */
     texts: z.partialRecord(z.enum(PROTOCOLS), z.string().optional()),
     /** The attributes that their plain value would not give back exactly. */
@@ -41,9 +47,6 @@ const extrasSchema = z
   })
   .partial();
 type Extras = z.output<typeof extrasSchema>;
-
-/** The attribute that carries the extras. Clients cannot use a name like it. */
-const EXTRAS = `${RESERVED_PREFIX}SNS`;
 
 export function snsOf(subscription: { data?: unknown } | undefined): SnsSubscription | undefined {
   return subscriptionSchema.safeParse((subscription?.data as { sns?: unknown } | null | undefined)?.sns).data;
@@ -63,7 +66,7 @@ export function toAttributes(typed: MessageAttributes, extras: Omit<Extras, 'exa
     attributes[name] = plain;
     if (Type !== attribute.Type || Value !== attribute.Value) exact[name] = attribute;
   }
-  return { ...attributes, [EXTRAS]: JSON.stringify({ ...extras, exact } satisfies Extras) };
+  return { ...attributes, [SNS_ATTRIBUTE]: JSON.stringify({ ...extras, exact } satisfies Extras) };
 }
 
 /** What a filter cannot read becomes an empty array, in which it finds nothing. */
@@ -98,12 +101,16 @@ interface Published {
 }
 
 /** One delivery as its subscriber gets it: the bare message with its attributes, or SNS's envelope. */
-export function toNotification({ payload, publication, subscription, createdAt }: Published) {
-  const { [EXTRAS]: stored, ...plain } = publication.attributes;
+export async function toNotification(
+  { payload, publication, subscription, createdAt }: Published,
+  keys: Pick<AdapterHost, 'signingKey'>,
+) {
+  const { [SNS_ATTRIBUTE]: stored, ...plain } = publication.attributes;
   const {
     timestamp = createdAt,
     subject,
     deduplicationId,
+    traceHeader,
     texts,
     exact,
   } = (stored && extrasSchema.safeParse(tryJson(String(stored))).data) || {};
@@ -114,7 +121,7 @@ export function toNotification({ payload, publication, subscription, createdAt }
   };
   const text = (sns && texts?.[sns.protocol]) ?? toText(payload);
   if (!sns || sns.attributes.RawMessageDelivery === 'true')
-    return { raw: true, body: text, attributes, deduplicationId };
+    return { raw: true, body: text, attributes, deduplicationId, traceHeader };
 
   const envelope = {
     Type: 'Notification',
@@ -124,8 +131,13 @@ export function toNotification({ payload, publication, subscription, createdAt }
     Subject: subject,
     Message: text,
     Timestamp: timestamp,
+  };
+  const body = JSON.stringify({
+    ...envelope,
+    // AWS signs nothing that comes from a FIFO topic.
+    ...(!isFifo(publication.topic) && (await signatureFields(envelope, await keys.signingKey(), sns))),
     UnsubscribeURL: `${sns.url}/?Action=Unsubscribe&SubscriptionArn=${sns.topicArn}:${subscription?.id}`,
     MessageAttributes: Object.keys(attributes).length > 0 ? attributes : undefined,
-  };
-  return { raw: false, body: JSON.stringify(envelope), attributes: {}, deduplicationId };
+  });
+  return { raw: false, body, attributes: {}, deduplicationId, traceHeader };
 }

@@ -5,6 +5,7 @@ import { confirmationActions } from './confirmation.js';
 import { parseForm } from './form.js';
 import { publishActions } from './publish.js';
 import { subscriptionActions } from './subscriptions.js';
+import { tagActions } from './tags.js';
 import { topicActions } from './topics.js';
 
 const VERSION = '2010-03-31';
@@ -15,7 +16,13 @@ const xml = new XmlBuilder({ ignoreAttributes: false });
 /** SNS speaks the Query protocol: a form goes in, and XML comes out. */
 export const sns: Service = {
   name: 'sns',
-  actions: { ...topicActions, ...subscriptionActions, ...confirmationActions, ...publishActions },
+  actions: {
+    ...topicActions,
+    ...tagActions,
+    ...subscriptionActions,
+    ...confirmationActions,
+    ...publishActions,
+  },
   codes: { invalid: 'InvalidParameter', unsupported: 'InvalidAction' },
   missing: ({ message }) => new AwsError('NotFound', message, 404),
 

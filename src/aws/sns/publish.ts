@@ -4,7 +4,6 @@ import { invalid, messageOf } from '../../basics/errors.js';
 import { toUuid } from '../../basics/ids.js';
 import { isoTime } from '../../basics/time.js';
 import { fields, lineSchema, validate } from '../../basics/validate.js';
-import type { Gatun } from '../../engine/types.js';
 import { unsupported } from '../attribute-values.js';
 import { checkBatchSize, entriesSchema, runBatch } from '../batch.js';
 import { AwsError } from '../errors.js';
@@ -18,7 +17,7 @@ import {
   sizeOfEntry,
 } from '../message-attributes.js';
 import { isFifo, nameInArn } from '../names.js';
-import { type Action, action } from '../service.js';
+import { action, type Context } from '../service.js';
 import { toAttributes } from './notification.js';
 import { findTopic, MAX_MESSAGE_BYTES } from './topics.js';
 
@@ -47,8 +46,14 @@ function readAttributes(given: unknown): MessageAttributes {
   }
 }
 
-/** The action that publishes one message to this topic. */
-async function publisher(gatun: Gatun, arn: string, { mustExist }: { mustExist: boolean }): Promise<Action> {
+/** Checks one message, and returns what publishes it. */
+type Prepare = (message: unknown) => () => Promise<object>;
+
+async function preparer(
+  { gatun, traceHeader }: Context,
+  arn: string,
+  { mustExist }: { mustExist: boolean },
+): Promise<Prepare> {
   const name = nameInArn('topic', arn, 'TopicArn');
   // Publishing finds a missing topic by itself, so most calls are spared this read.
   const topic = mustExist || isFifo(name) ? await findTopic(gatun, arn) : undefined;
@@ -59,7 +64,8 @@ async function publisher(gatun: Gatun, arn: string, { mustExist }: { mustExist: 
     perGroup: topic?.metadata.FifoThroughputScope === 'MessageGroup',
   };
 
-  return action(messageSchema, async (_, message) => {
+  return (given) => {
+    const message = validate(messageSchema, given);
     const { Message, Subject: subject, MessageStructure, MessageGroupId: group } = message;
     const typed = readAttributes(message.MessageAttributes);
     if (sizeOf(Message, typed) > MAX_MESSAGE_BYTES) {
@@ -69,16 +75,19 @@ async function publisher(gatun: Gatun, arn: string, { mustExist }: { mustExist: 
       ? parseJson(structureSchema, Message, 'Message')
       : { default: Message };
     const { deduplicationId, dedupe } = deduplicate(target, Message, message);
-    const extras = { timestamp: isoTime(gatun.clock.now()), subject, deduplicationId, texts };
-    const { id } = await gatun.publish(name, {
+    const extras = { timestamp: isoTime(gatun.clock.now()), subject, deduplicationId, traceHeader, texts };
+    const publication = {
       payload,
       attributes: toAttributes(typed, extras),
       lane: laneOf(typed),
       group,
       dedupe,
-    });
-    return { MessageId: toUuid(id), SequenceNumber: dedupe && sequenceNumber('pub', id) };
-  });
+    };
+    return async () => {
+      const { id } = await gatun.publish(name, publication);
+      return { MessageId: toUuid(id), SequenceNumber: dedupe && sequenceNumber('pub', id) };
+    };
+  };
 }
 
 export const publishActions = {
@@ -88,8 +97,11 @@ export const publishActions = {
       TargetArn: z.string().optional(),
       PhoneNumber: unsupported().optional(),
     }),
-    async (context, { TopicArn, TargetArn, PhoneNumber, ...message }) =>
-      (await publisher(context.gatun, TopicArn ?? TargetArn ?? '', { mustExist: false }))(context, message),
+    async (context, { TopicArn, TargetArn, PhoneNumber, ...message }) => {
+      if (TopicArn && TargetArn) throw invalid('TargetArn', 'give this or TopicArn, not both');
+      const prepare = await preparer(context, TopicArn || TargetArn || '', { mustExist: false });
+      return prepare(message)();
+    },
   ),
 
   PublishBatch: action(
@@ -103,7 +115,10 @@ export const publishActions = {
         sum(entries.map((entry) => sizeOfEntry(entry.Message, entry.MessageAttributes))),
         MAX_MESSAGE_BYTES,
       );
-      return runBatch(context, entries, await publisher(context.gatun, TopicArn, { mustExist: true }));
+      const prepare = await preparer(context, TopicArn, { mustExist: true });
+      // As on AWS, one bad entry refuses the whole request.
+      const prepared = entries.map(({ Id, ...message }) => ({ Id, publish: prepare(message) }));
+      return runBatch(context, prepared, (_, entry) => (entry as (typeof prepared)[number]).publish());
     },
   ),
 };

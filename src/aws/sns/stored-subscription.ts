@@ -1,9 +1,11 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { invalid, messageOf } from '../../basics/errors.js';
+import { GatunError, invalid, messageOf } from '../../basics/errors.js';
 import { fields, validate } from '../../basics/validate.js';
+import type { SubscriptionChanges } from '../../endpoints/types.js';
 import type { Gatun } from '../../engine/types.js';
 import { compileFilter, RESERVED_PREFIX } from '../../filters/compile-filter.js';
-import type { Subscription, TopicSummary } from '../../topics/types.js';
+import type { Subscription } from '../../topics/types.js';
 import {
   type AttributeValues,
   attributesSchema,
@@ -16,17 +18,19 @@ import { parseJson } from '../input.js';
 import { isFifo, nameInArn } from '../names.js';
 import { lookUpQueue } from '../sqs/queues.js';
 import { effectivePolicy, toRetry } from './delivery-policy.js';
-import type { Protocol, SnsSubscription } from './notification.js';
-
-export type Target = Pick<Subscription, 'provider' | 'to'>;
+import { type SnsSubscription, snsOf } from './notification.js';
+import { SIGNATURE_VERSIONS } from './signing.js';
+import type { Target } from './target.js';
 
 const subscriptionAttributes = attributesSchema({
-  FilterPolicy: z.string(),
+  // An empty policy removes the filter.
+  FilterPolicy: z.string().transform((text) => (/^\s*\{\s*\}\s*$/.test(text) ? '' : text)),
   FilterPolicyScope: z.enum(['MessageAttributes', 'MessageBody']),
   RawMessageDelivery: flag,
   DeliveryPolicy: z.string(),
   RedrivePolicy: z.string(),
   ReplayPolicy: unsupported('{}'),
+  SubscriptionRoleArn: unsupported(),
 });
 
 const redriveSchema = fields({ deadLetterTargetArn: z.string().optional() });
@@ -37,57 +41,101 @@ const UNTIL_CONFIRMED = {
   filterScope: 'attributes',
 } as const;
 
-export function changedAttributes(
-  protocol: Protocol,
-  current: AttributeValues,
-  changes: AttributeValues,
-): AttributeValues {
-  const attributes = withoutUnset({
+export function changedAttributes(current: AttributeValues, changes: AttributeValues): AttributeValues {
+  return withoutUnset({
     RawMessageDelivery: 'false',
+    FilterPolicyScope: 'MessageAttributes',
     ...current,
     ...validate(subscriptionAttributes, changes, 'Attributes'),
   });
-  if (protocol === 'sqs' && attributes.DeliveryPolicy)
-    throw invalid('DeliveryPolicy', 'is for HTTP subscriptions only');
-  return attributes;
 }
 
-/** Makes or replaces the Gatun subscription that does what an SNS subscription asks for. */
-export async function saveSubscription(
-  gatun: Gatun,
-  topic: Pick<TopicSummary, 'name' | 'metadata'>,
-  { provider, to }: Target,
-  sns: SnsSubscription,
-): Promise<{ id: string }> {
-  const filter = filterOf(sns.attributes);
-  const subscription = { provider, to, ...(sns.pending ? UNTIL_CONFIRMED : filter) };
-  if (sns.protocol === 'sqs') {
-    // A delivery to a queue cannot fail, so here a RedrivePolicy has nothing to do.
-    return gatun.subscribe(topic.name, { ...subscription, data: { sns }, options: { keep: true } });
-  }
+/** The topic's attributes that each of its subscriptions holds a copy of. */
+export const INHERITED = ['DeliveryPolicy', 'SignatureVersion'];
 
+async function inheritedFrom(gatun: Gatun, topic: string): Promise<AttributeValues> {
+  const metadata = (await gatun.getTopic(topic))?.metadata;
+  return withoutUnset(Object.fromEntries(INHERITED.map((name) => [name, metadata?.[name]])));
+}
+
+/** Makes the Gatun subscription that does what an SNS subscription asks for, unless it exists. */
+export async function addSubscription(
+  gatun: Gatun,
+  topic: string,
+  { provider, to, headers }: Target,
+  sns: SnsSubscription,
+) {
+  const inherited = await inheritedFrom(gatun, topic);
+  const added = await gatun
+    .subscribe(topic, { provider, to, headers, ...settingsOf(provider, sns, inherited), onlyIfNew: true })
+    .catch(explainDeadLetter);
+  if (!added.existed) await followTopic(gatun, topic, added.id, inherited);
+  return added;
+}
+
+/** `change` runs again if someone else came between, so both changes hold. */
+export async function changeSubscription(
+  gatun: Gatun,
+  { topic, id }: Pick<Subscription, 'topic' | 'id'>,
+  change: (sns: SnsSubscription) => SnsSubscription = (sns) => sns,
+  more: SubscriptionChanges = {},
+): Promise<void> {
+  let inherited: AttributeValues = {};
+  await gatun
+    .updateSubscription(id, async (current) => {
+      const sns = snsOf(current);
+      if (!sns) throw invalid('SubscriptionArn', "it was made through Gatun's own API; change it there");
+      inherited = await inheritedFrom(gatun, topic);
+      const settings = Object.entries(settingsOf(current.provider, change(sns), inherited));
+      return { ...Object.fromEntries(settings.map(([name, value]) => [name, value ?? null])), ...more };
+    })
+    .catch(explainDeadLetter);
+  await followTopic(gatun, topic, id, inherited);
+}
+
+/** A change of the topic may have passed this subscription while it was being saved. */
+async function followTopic(gatun: Gatun, topic: string, id: string, used: AttributeValues): Promise<void> {
+  if (!isDeepStrictEqual(used, await inheritedFrom(gatun, topic)))
+    await changeSubscription(gatun, { topic, id });
+}
+
+function settingsOf(provider: string, sns: SnsSubscription, inherited: AttributeValues) {
   const { healthyRetryPolicy, throttlePolicy, requestPolicy } = effectivePolicy(
     sns.attributes.DeliveryPolicy,
-    topic.metadata.DeliveryPolicy,
+    inherited.DeliveryPolicy,
   );
   const rate = throttlePolicy?.maxReceivesPerSecond;
-  return gatun.subscribe(topic.name, {
-    ...subscription,
+  const own = {
+    ...sns,
+    signatureVersion: SIGNATURE_VERSIONS.find((each) => each === inherited.SignatureVersion),
+  };
+  const { filter, filterScope } = filterOf(sns.attributes);
+  const shared = {
+    ...(sns.pending ? UNTIL_CONFIRMED : { filter, filterScope }),
+    deadLetter: deadLetterOf(sns.attributes, sns.protocol === 'sqs' && isFifo(provider)),
+  };
+  if (sns.protocol === 'sqs') return { ...shared, data: { sns: own }, options: { keep: true } };
+  return {
+    ...shared,
     retry: toRetry(healthyRetryPolicy),
     limit: rate ? `${rate}/s` : undefined,
-    deadLetter: await deadLetterOf(gatun, sns.attributes),
-    data: { sns: { ...sns, contentType: requestPolicy.headerContentType } },
-  });
+    data: { sns: { ...own, contentType: requestPolicy.headerContentType } },
+  };
 }
 
-async function deadLetterOf(gatun: Gatun, { RedrivePolicy }: AttributeValues): Promise<string | undefined> {
+const TARGET = 'RedrivePolicy.deadLetterTargetArn';
+
+function deadLetterOf({ RedrivePolicy }: AttributeValues, fifo: boolean): string | undefined {
   const arn = parseJson(redriveSchema, RedrivePolicy ?? '{}', 'RedrivePolicy').deadLetterTargetArn;
-  if (arn === undefined) return undefined;
-  const field = 'RedrivePolicy.deadLetterTargetArn';
-  const name = nameInArn('queue', arn, field);
-  if (isFifo(name) || !(await lookUpQueue(gatun, name)))
-    throw invalid(field, 'name a standard queue that exists');
+  const name = arn === undefined ? undefined : nameInArn('queue', arn, TARGET);
+  if (name && isFifo(name) !== fifo) throw invalid(TARGET, `name a ${fifo ? 'FIFO' : 'standard'} queue`);
   return name;
+}
+
+function explainDeadLetter(error: unknown): never {
+  if (error instanceof GatunError && error.field === 'deadLetter')
+    throw invalid(TARGET, 'name a queue that exists, other than the endpoint');
+  throw error;
 }
 
 function filterOf({
@@ -108,7 +156,7 @@ function filterOf({
 export async function* allSubscriptions(gatun: Gatun, topic: string): AsyncGenerator<Subscription> {
   let cursor: string | undefined;
   do {
-    const page = await gatun.listSubscriptions({ topic, state: 'active', limit: 1000, cursor });
+    const page = await gatun.listSubscriptions({ topic, limit: 1000, cursor });
     yield* page.items;
     cursor = page.next;
   } while (cursor);

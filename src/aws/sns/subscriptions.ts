@@ -1,41 +1,24 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { parseHttpUrl } from '../../adapters/transport/schemas.js';
-import { invalid, notFound } from '../../basics/errors.js';
+import { found, invalid, notFound } from '../../basics/errors.js';
 import { fields } from '../../basics/validate.js';
 import type { Gatun } from '../../engine/types.js';
+import { PROTOCOLS } from '../../topics/protocol-texts.js';
 import type { Subscription } from '../../topics/types.js';
-import { attributeValuesSchema, flag, withoutUnset } from '../attribute-values.js';
-import { isFifo, type Names, nameInArn } from '../names.js';
+import { type AttributeValues, attributeValuesSchema, flag, withoutUnset } from '../attribute-values.js';
+import { type Names, nameInArn } from '../names.js';
 import { action, type Context } from '../service.js';
-import { findQueue } from '../sqs/queues.js';
-import { savePending } from './confirmation.js';
+import { askToConfirm, newToken } from './confirmation.js';
 import { effectivePolicy } from './delivery-policy.js';
-import { SNS_HTTP } from './http-provider.js';
-import { PROTOCOLS, type Protocol, type SnsSubscription, snsOf } from './notification.js';
-import { changedAttributes, deliverPublished, saveSubscription, type Target } from './stored-subscription.js';
+import { type SnsSubscription, snsOf } from './notification.js';
+import {
+  addSubscription,
+  changedAttributes,
+  changeSubscription,
+  deliverPublished,
+} from './stored-subscription.js';
+import { endpointOf, type Target, targetOf } from './target.js';
 import { findTopic, PAGE } from './topics.js';
-
-async function targetOf(gatun: Gatun, topic: string, protocol: Protocol, endpoint: string): Promise<Target> {
-  if (protocol === 'sqs') {
-    const { name } = await findQueue(gatun, nameInArn('queue', endpoint, 'Endpoint'));
-    if (isFifo(name) && !isFifo(topic))
-      throw invalid('Endpoint', 'a FIFO queue can subscribe only to a FIFO topic');
-    return { provider: name };
-  }
-  if (isFifo(topic)) throw invalid('Protocol', 'a FIFO topic delivers only to queues');
-  if (parseHttpUrl(endpoint)?.protocol !== `${protocol}:`) {
-    throw invalid(
-      'Endpoint',
-      `give a URL that starts with ${protocol}://, with no user name or password in it`,
-    );
-  }
-  const provider = Object.keys(gatun.providers).find(
-    (name) => gatun.providers[name]?.adapter.type === SNS_HTTP,
-  );
-  if (!provider) throw invalid('Protocol', 'HTTP subscriptions need snsHttp() among the providers');
-  return { provider, to: endpoint };
-}
 
 async function findSubscription({ gatun, names }: Context, arn: string) {
   const id = nameInArn('subscription', arn, 'SubscriptionArn');
@@ -46,14 +29,12 @@ async function findSubscription({ gatun, names }: Context, arn: string) {
 
 /** Those made through Gatun's own API get messages too, so they are listed, under the protocol `gatun`. */
 function describe(names: Names, subscription: Subscription) {
-  const { topic, provider, to } = subscription;
-  const protocol = snsOf(subscription)?.protocol;
   return {
     SubscriptionArn: names.subscriptionArn(subscription),
-    TopicArn: names.topicArn(topic),
+    TopicArn: names.topicArn(subscription.topic),
     Owner: names.accountId,
-    Protocol: protocol ?? 'gatun',
-    Endpoint: protocol === 'sqs' ? names.queueArn(provider) : (to ?? provider),
+    Protocol: snsOf(subscription)?.protocol ?? 'gatun',
+    Endpoint: endpointOf(names, subscription),
   };
 }
 
@@ -71,6 +52,37 @@ async function list({ gatun, names }: Context, topic: string | undefined, cursor
   return { Subscriptions, NextToken: next };
 }
 
+/** Gives a subscription that exists the credentials and URL of `fresh`, and its token unless it is confirmed and active. */
+async function subscribeAgain(
+  gatun: Gatun,
+  id: string,
+  { headers }: Target,
+  fresh: SnsSubscription,
+  given: AttributeValues,
+): Promise<boolean> {
+  const existing = found(await gatun.getSubscription(id), 'subscription', id);
+  const { attributes } = snsOf(existing) ?? {};
+  if (
+    !attributes ||
+    !isDeepStrictEqual(changedAttributes(attributes, {}), changedAttributes(attributes, given))
+  ) {
+    throw invalid('Attributes', 'Subscription already exists with different attributes');
+  }
+  const { url, user, pending, token } = fresh;
+  const isActive = existing.state === 'active';
+  let isPending = false;
+  const change = (current: SnsSubscription) => {
+    const next = { ...current, url, user, ...((current.pending || !isActive) && { pending, token }) };
+    isPending = next.pending === true;
+    return next;
+  };
+  await changeSubscription(gatun, existing, change, {
+    headers: headers ?? null,
+    ...(existing.state === 'gone' && { enabled: true }),
+  });
+  return isPending;
+}
+
 export const subscriptionActions = {
   Subscribe: action(
     fields({
@@ -82,29 +94,23 @@ export const subscriptionActions = {
     }),
     async (context, { TopicArn, Protocol: protocol, Endpoint, Attributes, ReturnSubscriptionArn }) => {
       const { gatun, names } = context;
-      const topic = await findTopic(gatun, TopicArn);
-      const target = await targetOf(gatun, topic.name, protocol, Endpoint);
-      const existing = await gatun.getSubscription({ topic: topic.name, ...target });
-      const before = snsOf(existing);
-      const attributes = changedAttributes(protocol, before?.attributes ?? {}, Attributes);
-      if (existing && !isDeepStrictEqual(before?.attributes, attributes)) {
-        throw invalid('Attributes', 'Subscription already exists with different attributes');
-      }
-      if (existing?.state === 'active' && !before?.pending)
-        return { SubscriptionArn: names.subscriptionArn(existing) };
-
+      const { name: topic } = await findTopic(gatun, TopicArn);
+      const attributes = changedAttributes({}, Attributes);
+      const target = await targetOf(gatun, topic, protocol, Endpoint);
+      const { secret, token } = newToken(gatun);
       const sns: SnsSubscription = {
         protocol,
-        topicArn: names.topicArn(topic.name),
+        topicArn: names.topicArn(topic),
         url: names.url,
         attributes,
+        user: target.user,
+        ...(protocol !== 'sqs' && { pending: true, token }),
       };
-      const pending = protocol !== 'sqs';
-      const { id } = await (pending ? savePending : saveSubscription)(gatun, topic, target, sns);
-      const arn = names.subscriptionArn({ topic: topic.name, id });
-      return {
-        SubscriptionArn: pending && ReturnSubscriptionArn !== 'true' ? 'pending confirmation' : arn,
-      };
+      const { id, existed } = await addSubscription(gatun, topic, target, sns);
+      const pending = existed ? await subscribeAgain(gatun, id, target, sns, Attributes) : sns.pending;
+      if (pending) await askToConfirm(gatun, id, secret);
+      const isNamed = !pending || ReturnSubscriptionArn === 'true';
+      return { SubscriptionArn: isNamed ? names.subscriptionArn({ topic, id }) : 'pending confirmation' };
     },
   ),
 
@@ -132,14 +138,20 @@ export const subscriptionActions = {
     fields({ SubscriptionArn: z.string() }),
     async (context, { SubscriptionArn }) => {
       const { subscription, topic } = await findSubscription(context, SubscriptionArn);
-      const { protocol = 'sqs', attributes = {}, pending } = snsOf(subscription) ?? {};
+      const {
+        protocol = 'sqs',
+        attributes = {},
+        pending,
+        authenticated = protocol === 'sqs',
+      } = snsOf(subscription) ?? {};
       const policy =
         protocol === 'sqs'
           ? undefined
           : effectivePolicy(attributes.DeliveryPolicy, topic.metadata.DeliveryPolicy);
       const Attributes = withoutUnset({
-        FilterPolicyScope: attributes.FilterPolicy && 'MessageAttributes',
         ...attributes,
+        FilterPolicyScope: attributes.FilterPolicy && (attributes.FilterPolicyScope ?? 'MessageAttributes'),
+        ConfirmationWasAuthenticated: String(authenticated),
         ...describe(context.names, subscription),
         PendingConfirmation: String(pending === true),
         EffectiveDeliveryPolicy: policy && JSON.stringify(policy),
@@ -155,12 +167,12 @@ export const subscriptionActions = {
       AttributeValue: z.string().default(''),
     }),
     async (context, { SubscriptionArn, AttributeName, AttributeValue }) => {
-      const { subscription, topic } = await findSubscription(context, SubscriptionArn);
-      const sns = snsOf(subscription);
-      if (!sns) throw invalid('SubscriptionArn', "it was made through Gatun's own API; change it there");
-      const attributes = changedAttributes(sns.protocol, sns.attributes, { [AttributeName]: AttributeValue });
+      const { subscription } = await findSubscription(context, SubscriptionArn);
       await deliverPublished(context.gatun, subscription.topic, subscription.provider);
-      await saveSubscription(context.gatun, topic, subscription, { ...sns, attributes });
+      await changeSubscription(context.gatun, subscription, (sns) => ({
+        ...sns,
+        attributes: changedAttributes(sns.attributes, { [AttributeName]: AttributeValue }),
+      }));
       return undefined;
     },
   ),

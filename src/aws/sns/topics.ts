@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { invalid, notFound } from '../../basics/errors.js';
+import { found, GatunError, invalid, notFound } from '../../basics/errors.js';
 import { fields, validate } from '../../basics/validate.js';
 import type { Gatun } from '../../engine/types.js';
 import type { TopicSummary } from '../../topics/types.js';
@@ -10,17 +10,27 @@ import {
   checkPolicy,
   flag,
   unsupported,
+  wholeNumber,
   withoutUnset,
 } from '../attribute-values.js';
 import { checkNewName, isFifo, nameInArn } from '../names.js';
 import { action } from '../service.js';
 import { effectiveTopicPolicy } from './delivery-policy.js';
 import { SNS_HTTP } from './http-provider.js';
-import { isHttp, snsOf } from './notification.js';
-import { allSubscriptions, deliverPublished, saveSubscription } from './stored-subscription.js';
+import { snsOf } from './notification.js';
+import { SIGNATURE_VERSIONS } from './signing.js';
+import { allSubscriptions, changeSubscription, deliverPublished, INHERITED } from './stored-subscription.js';
+import { tagsOf, tagsSchema, withTags } from './tags.js';
 
 export const PAGE = 100;
 export const MAX_MESSAGE_BYTES = 256 * 1024;
+
+/** Delivery logs need a role, so a rate alone asks for nothing. Terraform sets each to 0. */
+const deliveryLogs = ['Application', 'Firehose', 'HTTP', 'Lambda', 'SQS'].flatMap((kind) => [
+  [`${kind}SuccessFeedbackSampleRate`, wholeNumber(0, 100)],
+  [`${kind}SuccessFeedbackRoleArn`, unsupported()],
+  [`${kind}FailureFeedbackRoleArn`, unsupported()],
+]);
 
 const topicAttributes = attributesSchema({
   DisplayName: z.string().max(100),
@@ -32,7 +42,31 @@ const topicAttributes = attributesSchema({
   MaximumMessageSize: unsupported(String(MAX_MESSAGE_BYTES)),
   KmsMasterKeyId: unsupported(),
   TracingConfig: unsupported('PassThrough'),
+  SignatureVersion: z.enum(SIGNATURE_VERSIONS, 'use 1 or 2'),
+  ArchivePolicy: unsupported('{}'),
+  ...(Object.fromEntries(deliveryLogs) as object),
 });
+
+/** What holds where an attribute is not set. */
+const DEFAULTS: AttributeValues = {
+  ContentBasedDeduplication: 'false',
+  FifoThroughputScope: 'Topic',
+  MaximumMessageSize: String(MAX_MESSAGE_BYTES),
+  SignatureVersion: '1',
+  TracingConfig: 'PassThrough',
+};
+
+/** AWS's has a condition on the account. This one says what holds here: every key may do everything. */
+function defaultPolicy(Resource: string): string {
+  const statement = {
+    Sid: '__default_statement_ID',
+    Effect: 'Allow',
+    Principal: { AWS: '*' },
+    Action: 'SNS:*',
+    Resource,
+  };
+  return JSON.stringify({ Version: '2008-10-17', Id: '__default_policy_ID', Statement: [statement] });
+}
 
 export async function findTopic(gatun: Gatun, arn: string): Promise<TopicSummary> {
   const name = nameInArn('topic', arn, 'TopicArn');
@@ -53,17 +87,26 @@ function changed(name: string, current: AttributeValues, changes: AttributeValue
   return withoutUnset({ ...current, ...given });
 }
 
+function unlessEnded(error: unknown): void {
+  if (!(error instanceof GatunError && error.code === 'not_found')) throw error;
+}
+
 export const topicActions = {
   CreateTopic: action(
-    fields({ Name: z.string(), Attributes: attributeValuesSchema, Tags: z.unknown().optional() }),
-    async ({ gatun, names }, { Name, Attributes }) => {
+    fields({ Name: z.string(), Attributes: attributeValuesSchema, Tags: tagsSchema }),
+    async ({ gatun, names }, { Name, Attributes, Tags }) => {
       checkNewName(Name, 256, Attributes.FifoTopic?.toLowerCase() === 'true', 'Name');
-      const metadata = changed(Name, {}, Attributes);
-      const existing = (await gatun.getTopic(Name))?.metadata;
-      if (!existing) await gatun.createTopic(Name, { metadata });
-      else if (Object.entries(metadata).some(([name, value]) => (existing[name] ?? 'false') !== value)) {
-        throw invalid('Attributes', 'Topic already exists with different attributes');
-      }
+      const given = changed(Name, {}, Attributes);
+      await gatun.changeTopic(Name, (existing) => {
+        if (!existing) return withTags(given, Tags);
+        if (Object.entries(given).some(([name, value]) => (existing[name] ?? DEFAULTS[name]) !== value)) {
+          throw invalid('Attributes', 'Topic already exists with different attributes');
+        }
+        const tags = new Map(tagsOf(existing).map(({ Key, Value }) => [Key, Value]));
+        if (Tags.some(({ Key, Value }) => tags.get(Key) !== Value))
+          throw invalid('Tags', 'Topic already exists with different tags');
+        return existing;
+      });
       return { TopicArn: names.topicArn(Name) };
     },
   ),
@@ -90,31 +133,35 @@ export const topicActions = {
     let pending = 0;
     if (cohorts.some(({ provider }) => gatun.providers[provider]?.adapter.type === SNS_HTTP)) {
       for await (const subscription of allSubscriptions(gatun, name))
-        if (snsOf(subscription)?.pending) pending++;
+        if (subscription.state === 'active' && snsOf(subscription)?.pending) pending++;
     }
     const Attributes = withoutUnset({
       ...(isFifo(name) && { FifoTopic: 'true', ContentBasedDeduplication: 'false' }),
+      Policy: defaultPolicy(names.topicArn(name)),
       ...metadata,
+      Tags: undefined,
       TopicArn: names.topicArn(name),
       Owner: names.accountId,
       SubscriptionsConfirmed: subscribers - pending,
       SubscriptionsPending: pending,
+      // AWS counts only those that were ended through an unsigned link, which is refused here.
+      SubscriptionsDeleted: 0,
       EffectiveDeliveryPolicy: JSON.stringify({ http: effectiveTopicPolicy(metadata.DeliveryPolicy) }),
     });
-    return { Attributes };
+    return { Attributes: { DisplayName: '', ...Attributes } };
   }),
 
   SetTopicAttributes: action(
     fields({ TopicArn: z.string(), AttributeName: z.string(), AttributeValue: z.string().default('') }),
     async ({ gatun }, { TopicArn, AttributeName, AttributeValue }) => {
-      const { name, metadata: before } = await findTopic(gatun, TopicArn);
-      const metadata = changed(name, before, { [AttributeName]: AttributeValue });
-      await gatun.createTopic(name, { metadata });
-      if (AttributeName !== 'DeliveryPolicy') return undefined;
-      // Each HTTP subscription holds the retry policy and the rate that result for it.
+      const name = nameInArn('topic', TopicArn, 'TopicArn');
+      await gatun.changeTopic(name, (current) =>
+        changed(name, found(current, 'topic', name), { [AttributeName]: AttributeValue }),
+      );
+      if (!INHERITED.includes(AttributeName)) return undefined;
       for await (const subscription of allSubscriptions(gatun, name)) {
-        const sns = snsOf(subscription);
-        if (isHttp(sns)) await saveSubscription(gatun, { name, metadata }, subscription, sns);
+        if (snsOf(subscription) && subscription.state !== 'optedOut')
+          await changeSubscription(gatun, subscription).catch(unlessEnded);
       }
       return undefined;
     },

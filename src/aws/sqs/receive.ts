@@ -5,6 +5,7 @@ import { toUuid } from '../../basics/ids.js';
 import { SECOND } from '../../basics/time.js';
 import { fields } from '../../basics/validate.js';
 import type { Received } from '../../core/index.js';
+import type { Gatun } from '../../engine/types.js';
 import { withoutUnset } from '../attribute-values.js';
 import { entriesSchema, runBatch } from '../batch.js';
 import { AwsError } from '../errors.js';
@@ -31,35 +32,25 @@ const receiveSchema = fields({
   ReceiveRequestAttemptId: z.string().optional(),
 });
 
+type Content = SqsOptions & { body: string };
+
 /** The message may have come through SQS, through SNS or through Gatun's own API. */
-function contentOf({
-  payload,
-  options,
-  publication,
-  subscription,
-  createdAt,
-  original,
-}: Received): SqsOptions & { body: string } {
-  if (publication)
-    return toNotification({
-      payload,
-      publication,
-      subscription,
-      createdAt: original?.createdAt ?? createdAt,
-    });
+async function contentOf(gatun: Gatun, received: Received): Promise<Content> {
+  const { payload, options, publication, subscription, original } = received;
+  const { createdAt } = original ?? received;
+  if (publication) return toNotification({ payload, publication, subscription, createdAt }, gatun);
   return { ...sqsOptionsOf(options), body: toText(payload) };
 }
 
-function toMessage(received: Received, request: z.output<typeof receiveSchema>, names: Names) {
+function toMessage(
+  received: Received,
+  content: Content,
+  request: z.output<typeof receiveSchema>,
+  names: Names,
+) {
   const { receipt, receives, firstReceivedAt, group, original } = received;
   const { id, createdAt } = original ?? received;
-  const {
-    body,
-    attributes = {},
-    senderId = names.accountId,
-    deduplicationId,
-    traceHeader,
-  } = contentOf(received);
+  const { body, attributes = {}, senderId = names.accountId, deduplicationId, traceHeader } = content;
   const system = withoutUnset({
     SenderId: senderId,
     SentTimestamp: Date.parse(createdAt),
@@ -157,9 +148,10 @@ export const receiveActions = {
         throw error;
       }),
     );
-    return {
-      Messages: received.length > 0 ? received.map((each) => toMessage(each, request, names)) : undefined,
-    };
+    const messages = received.map(async (each) =>
+      toMessage(each, await contentOf(gatun, each), request, names),
+    );
+    return { Messages: received.length > 0 ? await Promise.all(messages) : undefined };
   }),
   DeleteMessage: single(deleter),
   DeleteMessageBatch: batch(deleter),

@@ -41,8 +41,10 @@ export interface PullReply {
 const LIMITS_CHANGE_EVERY = 5 * SECOND;
 const MAX_PULLED_BYTES = 16 * 2 ** 20;
 
+export const pull = operation('core.pull', 'write', pullFrom);
+
 /** A queue's turn. What the rules grant is leased to its consumer until its visibility ends. */
-export const pull = operation('core.pull', 'write', async (tx, request: PullRequest): Promise<PullReply> => {
+export async function pullFrom(tx: Tx, request: PullRequest): Promise<PullReply> {
   const { provider, policy, renders, categories, max } = request;
   const ledger = await openQueue(tx, request);
   const { state, now } = ledger;
@@ -84,7 +86,7 @@ export const pull = operation('core.pull', 'write', async (tx, request: PullRequ
           ...Object.values(state.workers).map(({ until }) => until),
         );
   return { messages, dueIn: dueAt < NEVER ? dueAt - now : NEVER, revision: ledger.revision };
-});
+}
 
 /** No worker registers on a queue, so the limits are those of the process that opens it. */
 export async function openQueue(tx: Tx, { provider, policy }: QueueTerms): Promise<Ledger> {

@@ -7,10 +7,23 @@ import { closeIdleBreakers } from '../failures/stops.js';
 import { BATCH, type Lock, type Selection, type Swept, type Tx } from '../operation.js';
 import { locate } from '../reads/locate.js';
 import { matches, matching } from '../selection.js';
-import { CANCELLED, carriedBy, changed, EXPIRED, firstId, isOverdue, type Span, slice } from '../span.js';
+import {
+  CANCELLED,
+  carriedBy,
+  changed,
+  type Ending,
+  EXPIRED,
+  firstId,
+  isOverdue,
+  type Span,
+  slice,
+} from '../span.js';
 import { changeLeased, readLeases, saveLease } from '../tables/leases.js';
 import { Ledger } from '../tables/ledger.js';
+import { readContents } from '../tables/messages.js';
 import { findObstacles, lastsUntilFixed } from './supply.js';
+
+const MAX_READ_BYTES = 16 * 2 ** 20;
 
 /**
  * Cancels those of these messages that wait, or with `onlyOverdue` expires them. Returns how many. With `recall`,
@@ -108,6 +121,37 @@ export async function cancelBatch(
     count: sum(spans.map((span) => span.count + carriedBy(span).length)),
     next: spans[BATCH - 1]?.lastId,
   };
+}
+
+/**
+ * Ends one batch of what waits or is pulled in a queue, each span as `endingOf` decides from the `extra` of its
+ * messages. Says whether to go on.
+ */
+export async function endBatch(
+  lock: Lock,
+  endingOf: (extras: (string | null)[]) => Ending | undefined,
+): Promise<boolean> {
+  const ledger = Ledger.of(lock);
+  const hasMore = await admitBatch(ledger);
+  ledger.notify();
+  const found = await ledger.find(sql`provider = ${ledger.provider} LIMIT ${BATCH}`);
+  // Contents are read too, so their size bounds the batch.
+  let bytes = 0;
+  const spans = found.filter((span, index) => {
+    bytes += span.bytes * span.count;
+    return index === 0 || bytes <= MAX_READ_BYTES;
+  });
+  const { extras } = await readContents(ledger.tx, spans);
+  const ending = spans.flatMap((span) => {
+    const how = endingOf(extras.splice(0, span.count));
+    return how ? { span, how } : [];
+  });
+  const ended = ending.map(({ span }) => span);
+  await freeGroupSlots(ledger, ended);
+  for (const { span, how } of ending)
+    ledger.finish(ledger.remove(span), span.stage === 'pulled' ? 'sending' : 'waiting', how);
+  await closeIdleBreakers(ledger, ended);
+  return hasMore || (ended.length > 0 && (found.length === BATCH || spans.length < found.length));
 }
 
 /** Recalls leased messages. Those whose call has not begun, or would be tried again, end as cancelled. */

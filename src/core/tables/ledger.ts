@@ -252,6 +252,10 @@ export class Ledger implements Lock {
     return this.cut(span, offset, count);
   }
 
+  get isPullQueue(): boolean {
+    return this.state.queue !== undefined;
+  }
+
   record(entry: HistoryEntry): void {
     this.#history.push(entry);
   }

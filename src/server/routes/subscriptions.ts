@@ -35,21 +35,24 @@ const fallback = z.array(
   s.input<DefaultFallbackStep>('DefaultFallbackStep', { ...s.defaultStep, to: s.text.optional() }),
 );
 
-const subscriptionShape: s.ShapeOf<Omit<SubscriptionInput, 'secret' | 'headers' | 'optedIn'>> = {
-  provider: s.text,
-  owner: s.text.optional().describe('The customer whose endpoint it is. It never changes, and is its group.'),
-  to: s.text.optional(),
-  filter: filter.optional(),
-  filterScope: filterScope.optional(),
-  retry: s.retry.optional(),
-  limit: s.limit.optional(),
-  group: s.text.optional(),
-  timezone: s.text.optional(),
-  deadLetter: s.text.optional(),
-  fallback: fallback.optional(),
-  data: s.anyJson,
-  options: s.anyJson,
-};
+const subscriptionShape: s.ShapeOf<Omit<SubscriptionInput, 'secret' | 'headers' | 'optedIn' | 'onlyIfNew'>> =
+  {
+    provider: s.text,
+    owner: s.text
+      .optional()
+      .describe('The customer whose endpoint it is. It never changes, and is its group.'),
+    to: s.text.optional(),
+    filter: filter.optional(),
+    filterScope: filterScope.optional(),
+    retry: s.retry.optional(),
+    limit: s.limit.optional(),
+    group: s.text.optional(),
+    timezone: s.text.optional(),
+    deadLetter: s.text.optional(),
+    fallback: fallback.optional(),
+    data: s.anyJson,
+    options: s.anyJson,
+  };
 
 const subscription = s.model<ShownSubscription>('Subscription', {
   id: s.text,
@@ -106,7 +109,7 @@ export const subscriptionRoutes = [
     path: '/v1/topics/{topic}/subscriptions',
     scope: 'subscribe',
     summary: 'Subscribe an address, or update its subscription',
-    body: s.input<SubscriptionInput>('NewSubscription', {
+    body: s.input<Omit<SubscriptionInput, 'onlyIfNew'>>('NewSubscription', {
       ...subscriptionShape,
       ...secretShape,
       optedIn: z

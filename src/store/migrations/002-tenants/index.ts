@@ -3,6 +3,7 @@ import { ddl } from '../ddl.js';
 import { scopeDedupeKeys } from './dedupe-keys.js';
 import { customerKeys } from './keys.js';
 import { moveLeases, moveMessages, moveOutcomes, moveSpans } from './messages.js';
+import { addProtocolsToFilters } from './sns-filters.js';
 import { moveFeeds, moveGroups, moveHolds, moveProviders, tieSuspectsToGuards } from './state.js';
 import { indexes, tables } from './tables.js';
 import { moveTopics } from './topics.js';
@@ -23,6 +24,7 @@ export async function tenants(db: Db): Promise<void> {
   await moveFeeds(db);
   await scopeDedupeKeys(db);
   await moveTopics(db, words);
+  await addProtocolsToFilters(db);
   await moveWorkflows(db, words);
   await db.script(indexes(words));
 }
