@@ -16,6 +16,14 @@ export function clients(endpoint, more) {
   return { sns: new SNS(settings), sqs: new SQS(settings) };
 }
 
+export function traceWith(client, traceId) {
+  const addHeader = (next) => (args) => {
+    args.request.headers['x-amzn-trace-id'] = traceId;
+    return next(args);
+  };
+  client.middlewareStack.add(addHeader, { step: 'build' });
+}
+
 /** Makes a queue and subscribes it to a topic. */
 export async function subscribedQueue({ sns, sqs }, TopicArn, QueueName, Attributes, queueAttributes) {
   const { QueueUrl } = await sqs.createQueue({ QueueName, Attributes: queueAttributes });

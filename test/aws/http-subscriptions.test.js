@@ -2,6 +2,7 @@ import { fakeProvider } from 'gatun/testing';
 import { Webhook } from 'standardwebhooks';
 import { expect, onTestFinished, test } from 'vitest';
 import { onEachStore } from '../support/stores.js';
+import { traceWith } from './clients.js';
 import { bodies, HOOK_SECRET, openEndpoint, text, thrownBy } from './endpoint.js';
 
 onEachStore((store) => {
@@ -52,6 +53,7 @@ onEachStore((store) => {
       ConfirmationWasAuthenticated: 'false',
     });
     await publish();
+    traceWith(sns, 'Root=1-a-b');
     const MessageId = await publish(paid);
     const [{ headers, body }, ...others] = notifications();
     expect(others).toEqual([]);
@@ -64,6 +66,7 @@ onEachStore((store) => {
       'content-type': 'text/plain; charset=UTF-8',
       'x-amz-sns-message-id': MessageId,
       'x-amz-sns-topic-arn': TopicArn,
+      'x-amzn-trace-id': 'Root=1-a-b',
       'x-amz-sns-subscription-arn': SubscriptionArn,
     });
     expect((await fetch(JSON.parse(body).UnsubscribeURL)).status).toBe(403);

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { paginateListSubscriptions, paginateListTopics } from '@aws-sdk/client-sns';
 import { expect, test } from 'vitest';
 import { onEachStore, sqlite } from '../support/stores.js';
-import { subscribedQueue } from './clients.js';
+import { subscribedQueue, traceWith } from './clients.js';
 import { bodies, openEndpoint, text, thrownBy } from './endpoint.js';
 
 const RAW = { RawMessageDelivery: 'true' };
@@ -92,15 +92,31 @@ onEachStore((store) => {
     const { sns, TopicArn, subscribe, receive } = await open();
     const queues = [await subscribe('wrapped'), await subscribe('raw', RAW)];
     const AWSTraceHeader = 'Root=1-5759e988-bd862e3fe1be46a994272793;Sampled=1';
-    const addHeader = (next) => (args) => {
-      args.request.headers['x-amzn-trace-id'] = AWSTraceHeader;
-      return next(args);
-    };
-    sns.middlewareStack.add(addHeader, { step: 'build' });
+    traceWith(sns, AWSTraceHeader);
     await sns.publish({ TopicArn, Message: 'one' });
     await sns.publishBatch({ TopicArn, PublishBatchRequestEntries: [{ Id: 'a', Message: 'two' }] });
     for (const { QueueUrl } of queues)
       expect(await receive(QueueUrl)).toMatchObject(Array(2).fill({ Attributes: { AWSTraceHeader } }));
+  });
+
+  test("a topic's MaximumMessageSize lowers and raises the limit", async () => {
+    const { sns, TopicArn, subscribe, receive } = await open('orders', { MaximumMessageSize: '1024' });
+    const { QueueUrl } = await subscribe('raw', RAW);
+    const Message = 'x'.repeat(2 ** 20);
+    const PublishBatchRequestEntries = ['a', 'b'].map((Id) => ({ Id, Message: 'x'.repeat(513) }));
+    expect(await thrownBy(sns.publish({ TopicArn, Message: 'x'.repeat(1025) }))).toBe(
+      'InvalidParameterException',
+    );
+    expect(await thrownBy(sns.publishBatch({ TopicArn, PublishBatchRequestEntries }))).toBe(
+      'BatchRequestTooLongException',
+    );
+    await sns.setTopicAttributes({
+      TopicArn,
+      AttributeName: 'MaximumMessageSize',
+      AttributeValue: String(2 ** 20),
+    });
+    await sns.publish({ TopicArn, Message });
+    expect(bodies(await receive(QueueUrl)).map(({ length }) => length)).toEqual([2 ** 20]);
   });
 
   test('an attribute may be named like a property of every object', async () => {

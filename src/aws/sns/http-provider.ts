@@ -1,4 +1,5 @@
 import type { AdapterHost, Delivery, Provider } from '../../adapters/adapter.js';
+import { headerValueSchema } from '../../adapters/transport/request-headers.js';
 import { type WebhookMessageOptions, type WebhookOptions, webhook } from '../../adapters/webhook/webhook.js';
 import { must } from '../../basics/errors.js';
 import { toUuid } from '../../basics/ids.js';
@@ -56,7 +57,7 @@ async function asSns(delivery: Webhook, host: AdapterHost): Promise<Webhook> {
   const sns = snsOf(subscription);
   if (!publication) return withCredentials(delivery, host);
   if (!sns) return delivery;
-  const { raw, body } = await toNotification(
+  const { raw, body, traceHeader } = await toNotification(
     { payload, publication, subscription, createdAt: isoTime(now) },
     host,
   );
@@ -67,7 +68,11 @@ async function asSns(delivery: Webhook, host: AdapterHost): Promise<Webhook> {
     'subscription-arn': `${sns.topicArn}:${subscription?.id}`,
     ...(raw && { rawdelivery: 'true' }),
   };
-  return changed(delivery, { payload: body, options: snsOptions(headers, sns.contentType) });
+  const options = snsOptions(headers, sns.contentType);
+  // A native publisher may have put anything there.
+  const trace = headerValueSchema.safeParse(traceHeader).data;
+  if (trace) options.headers = { ...options.headers, 'x-amzn-trace-id': trace };
+  return changed(delivery, { payload: body, options });
 }
 
 /** A confirmation is a message of its own, which may store no credentials, so it borrows its subscription's. */

@@ -4,6 +4,7 @@ import { invalid, messageOf } from '../../basics/errors.js';
 import { toUuid } from '../../basics/ids.js';
 import { isoTime } from '../../basics/time.js';
 import { fields, lineSchema, validate } from '../../basics/validate.js';
+import type { TopicSummary } from '../../topics/types.js';
 import { unsupported } from '../attribute-values.js';
 import { checkBatchSize, entriesSchema, runBatch } from '../batch.js';
 import { AwsError } from '../errors.js';
@@ -19,7 +20,7 @@ import {
 import { isFifo, nameInArn } from '../names.js';
 import { action, type Context } from '../service.js';
 import { toAttributes } from './notification.js';
-import { findTopic, MAX_MESSAGE_BYTES } from './topics.js';
+import { findTopic, MESSAGE_BYTES } from './topics.js';
 
 const messageSchema = fields({
   Message: z.string().min(1, 'Empty message'),
@@ -49,14 +50,12 @@ function readAttributes(given: unknown): MessageAttributes {
 /** Checks one message, and returns what publishes it. */
 type Prepare = (message: unknown) => () => Promise<object>;
 
-async function preparer(
-  { gatun, traceHeader }: Context,
-  arn: string,
-  { mustExist }: { mustExist: boolean },
-): Promise<Prepare> {
-  const name = nameInArn('topic', arn, 'TopicArn');
-  // Publishing finds a missing topic by itself, so most calls are spared this read.
-  const topic = mustExist || isFifo(name) ? await findTopic(gatun, arn) : undefined;
+function maxBytesOf(topic: TopicSummary | undefined): number {
+  return Number(topic?.metadata.MaximumMessageSize ?? MESSAGE_BYTES.usual);
+}
+
+function preparer({ gatun, traceHeader }: Context, name: string, topic: TopicSummary | undefined): Prepare {
+  const maxBytes = maxBytesOf(topic);
   const target = {
     name,
     createdAt: topic?.createdAt,
@@ -68,8 +67,8 @@ async function preparer(
     const message = validate(messageSchema, given);
     const { Message, Subject: subject, MessageStructure, MessageGroupId: group } = message;
     const typed = readAttributes(message.MessageAttributes);
-    if (sizeOf(Message, typed) > MAX_MESSAGE_BYTES) {
-      throw invalid('Message', `too long; with its attributes it may have ${MAX_MESSAGE_BYTES} bytes`);
+    if (sizeOf(Message, typed) > maxBytes) {
+      throw invalid('Message', `too long; with its attributes it may have ${maxBytes} bytes`);
     }
     const { default: payload, ...texts } = MessageStructure
       ? parseJson(structureSchema, Message, 'Message')
@@ -99,8 +98,12 @@ export const publishActions = {
     }),
     async (context, { TopicArn, TargetArn, PhoneNumber, ...message }) => {
       if (TopicArn && TargetArn) throw invalid('TargetArn', 'give this or TopicArn, not both');
-      const prepare = await preparer(context, TopicArn || TargetArn || '', { mustExist: false });
-      return prepare(message)();
+      const arn = TopicArn || TargetArn || '';
+      const name = nameInArn('topic', arn, 'TopicArn');
+      // Publishing finds a missing topic by itself, so a message that any topic would take is spared this read.
+      const needsTopic =
+        isFifo(name) || sizeOfEntry(message.Message, message.MessageAttributes) > MESSAGE_BYTES.least;
+      return preparer(context, name, needsTopic ? await findTopic(context.gatun, arn) : undefined)(message)();
     },
   ),
 
@@ -111,11 +114,12 @@ export const publishActions = {
       PublishBatchRequestEntries: z.preprocess((given) => given || undefined, entriesSchema),
     }),
     async (context, { TopicArn, PublishBatchRequestEntries: entries }) => {
+      const topic = await findTopic(context.gatun, TopicArn);
       checkBatchSize(
         sum(entries.map((entry) => sizeOfEntry(entry.Message, entry.MessageAttributes))),
-        MAX_MESSAGE_BYTES,
+        maxBytesOf(topic),
       );
-      const prepare = await preparer(context, TopicArn, { mustExist: true });
+      const prepare = preparer(context, topic.name, topic);
       // As on AWS, one bad entry refuses the whole request.
       const prepared = entries.map(({ Id, ...message }) => ({ Id, publish: prepare(message) }));
       return runBatch(context, prepared, (_, entry) => (entry as (typeof prepared)[number]).publish());

@@ -23,7 +23,8 @@ import { allSubscriptions, changeSubscription, deliverPublished, INHERITED } fro
 import { tagsOf, tagsSchema, withTags } from './tags.js';
 
 export const PAGE = 100;
-export const MAX_MESSAGE_BYTES = 256 * 1024;
+/** What a topic's `MaximumMessageSize` can be. */
+export const MESSAGE_BYTES = { least: 1024, usual: 256 * 1024, most: 1024 * 1024 };
 
 /** Delivery logs need a role, so a rate alone asks for nothing. Terraform sets each to 0. */
 const deliveryLogs = ['Application', 'Firehose', 'HTTP', 'Lambda', 'SQS'].flatMap((kind) => [
@@ -39,7 +40,7 @@ const topicAttributes = attributesSchema({
   FifoTopic: flag,
   ContentBasedDeduplication: flag,
   FifoThroughputScope: z.enum(['Topic', 'MessageGroup']),
-  MaximumMessageSize: unsupported(String(MAX_MESSAGE_BYTES)),
+  MaximumMessageSize: wholeNumber(MESSAGE_BYTES.least, MESSAGE_BYTES.most),
   KmsMasterKeyId: unsupported(),
   TracingConfig: unsupported('PassThrough'),
   SignatureVersion: z.enum(SIGNATURE_VERSIONS, 'use 1 or 2'),
@@ -51,7 +52,7 @@ const topicAttributes = attributesSchema({
 const DEFAULTS: AttributeValues = {
   ContentBasedDeduplication: 'false',
   FifoThroughputScope: 'Topic',
-  MaximumMessageSize: String(MAX_MESSAGE_BYTES),
+  MaximumMessageSize: String(MESSAGE_BYTES.usual),
   SignatureVersion: '1',
   TracingConfig: 'PassThrough',
 };
