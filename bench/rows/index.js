@@ -11,6 +11,7 @@ import { NOTIFICATIONS } from './notifications.js';
 import { REAL_TRAFFIC, TENFOLD } from './real-traffic.js';
 import { resumeHolds } from './resume-holds.js';
 import { snsSqs } from './sns-sqs.js';
+import { snsSqsCeiling } from './sns-sqs-ceiling.js';
 import { workflowEach, workflowReplay, workflowSignals } from './workflow-growth.js';
 import { workflowMemory, workflowSteps } from './workflows.js';
 
@@ -43,6 +44,7 @@ export const ROWS = {
   'filtered-subscribers': filteredSubscribers,
   'filtered-queues': filteredQueues,
   'sns-sqs': snsSqs,
+  'sns-sqs-ceiling': snsSqsCeiling,
   'workflow-steps': workflowSteps,
   'workflow-memory': workflowMemory,
   'workflow-replay': workflowReplay,

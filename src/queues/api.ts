@@ -18,7 +18,7 @@ import { purgeBatch } from './purge.js';
 import { MAX_PULLED } from './receiver.js';
 import { redriveApi } from './redrive-api.js';
 import { countMessages, findDue } from './standing.js';
-import { dropQueue, storeQueue } from './stored-rows.js';
+import { awaitQueue, dropQueue, storeQueue } from './stored-rows.js';
 import { applyTtl } from './ttl-changes.js';
 import type { QueuesApi } from './types.js';
 
@@ -143,6 +143,7 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
         // A dead-letter queue that has since been deleted must not stop other changes.
         if (options.deadLetter !== before?.options.deadLetter)
           catalogue.checkDeadLetter(name, adapter.pull?.deadLetter, 'deadLetter');
+        if (runtime.awaitedQueues.has(name)) await clearDeleted(runtime, [name]);
         const stored = await runtime.run(storeQueue, {
           name,
           options: must(toJson(options, 'options', MAX_STORED_BYTES)),
@@ -172,9 +173,17 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
       assertStorable(name);
       await refresh();
       catalogue.termsOf(name);
+      // What it holds goes first, since a delivery that is found later fails instead.
+      await api.purgeQueue(name);
       await runtime.run(dropQueue, name);
       await refresh();
       await clearDeleted(runtime, [name]);
+    },
+
+    async awaitQueue(name) {
+      assertStorable(name);
+      await runtime.run(awaitQueue, name);
+      await refresh();
     },
   };
 

@@ -4,11 +4,11 @@ import { clearBatch, findNotEmpty } from './deletion.js';
 import { purgeBatch } from './purge.js';
 import { redriveStep } from './redrive.js';
 import { countMessages, findDue } from './standing.js';
-import { dropQueue, readStoredQueues, reuseNames, storeQueue } from './stored-rows.js';
+import { awaitQueue, dropQueue, readStoredQueues, reuseNames, storeQueue } from './stored-rows.js';
 import { retimeStep } from './ttl-changes.js';
 
 export const queueOperations: readonly AnyOperation[] = [
   ...[findDue, countMessages, purgeBatch, retimeStep],
   ...[redriveStep, startRedrive, advanceRedrive, listRedrives, cancelRedrive],
-  ...[readStoredQueues, storeQueue, dropQueue, reuseNames, findNotEmpty, clearBatch],
+  ...[readStoredQueues, storeQueue, dropQueue, awaitQueue, reuseNames, findNotEmpty, clearBatch],
 ];

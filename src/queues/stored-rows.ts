@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { isoTime } from '../basics/time.js';
 import { operation } from '../core/index.js';
 import { sql } from '../store/sql.js';
-import { TOMBSTONE_LIFETIME, tombstones } from './deletion.js';
+import { awaited, TOMBSTONE_LIFETIME, tombstones } from './deletion.js';
 import { NEXT_REVISION } from './revision.js';
 import { noteTtlChange } from './ttl-changes.js';
 import type { StoredQueue } from './types.js';
@@ -35,7 +35,8 @@ export const readStoredQueues = operation('queues.read', 'poll', async (tx, know
     db.tuples<[string]>(sql`SELECT queue FROM gatun.redrives WHERE state = 'running'`),
   ]);
   const unfinished = { retimed: retimed.flat(), redriven: redriven.flat() };
-  return { revision, queues, unfinished, deleted: await tombstones.keys(tx.db) };
+  const deleted = [...new Set([...(await tombstones.keys(db)), ...(await awaited.keys(db))])];
+  return { revision, queues, unfinished, deleted };
 });
 
 /** Does nothing, and returns undefined, unless the queue is still as it was `before`. */
@@ -49,6 +50,7 @@ export const storeQueue = operation(
     const row = await db.one<QueueRow>(sql`SELECT * FROM gatun.stored_queues WHERE name = ${name}`);
     if (!isDeepStrictEqual(row && present(row), before)) return undefined;
     tombstones.remove(tx.db, [name]);
+    awaited.remove(tx.db, [name]);
     db.write(sql`
     INSERT INTO gatun.stored_queues (name, options, metadata, created_at)
     VALUES (${name}, ${options}, ${metadata}, ${db.time})
@@ -63,10 +65,18 @@ export const dropQueue = operation('queues.drop', 'write', async (tx, name: stri
   tx.db.write(sql`DELETE FROM gatun.former_ttls WHERE queue = ${name}`);
   tx.db.write(sql`DELETE FROM gatun.redrives WHERE queue = ${name}`);
   tombstones.add(tx.db, name, TOMBSTONE_LIFETIME);
+  awaited.add(tx.db, name, TOMBSTONE_LIFETIME);
+});
+
+export const awaitQueue = operation('queues.await', 'write', async ({ db }, name: string) => {
+  db.write(NEXT_REVISION);
+  if (!(await db.one(sql`SELECT 1 FROM gatun.stored_queues WHERE name = ${name}`)))
+    awaited.add(db, name, TOMBSTONE_LIFETIME);
 });
 
 /** A config has given these deleted queues' names to providers of its own. */
 export const reuseNames = operation('queues.reuseNames', 'write', async (tx, names: string[]) => {
   tx.db.write(NEXT_REVISION);
   tombstones.remove(tx.db, names);
+  awaited.remove(tx.db, names);
 });

@@ -5,6 +5,7 @@ import { xmlReplies } from '../xml.js';
 import { confirmationActions } from './confirmation.js';
 import { publishActions } from './publish.js';
 import { subscriptionActions } from './subscriptions.js';
+import { tagActions } from './tags.js';
 import { topicActions } from './topics.js';
 
 const NAMESPACE = 'http://sns.amazonaws.com/doc/2010-03-31/';
@@ -12,7 +13,13 @@ const NAMESPACE = 'http://sns.amazonaws.com/doc/2010-03-31/';
 /** SNS speaks the Query protocol: a form goes in, and XML comes out. */
 export const sns: Service = {
   name: 'sns',
-  actions: { ...topicActions, ...subscriptionActions, ...confirmationActions, ...publishActions },
+  actions: {
+    ...topicActions,
+    ...tagActions,
+    ...subscriptionActions,
+    ...confirmationActions,
+    ...publishActions,
+  },
   codes: { invalid: 'InvalidParameter', unsupported: 'InvalidAction' },
   missing: ({ message }) => new AwsError('NotFound', message, 404),
   read: readForm,

@@ -4,7 +4,7 @@ import { invalid, messageOf } from '../../basics/errors.js';
 import { toUuid } from '../../basics/ids.js';
 import { isoTime } from '../../basics/time.js';
 import { fields, lineSchema, validate } from '../../basics/validate.js';
-import type { Gatun } from '../../engine/types.js';
+import type { TopicSummary } from '../../topics/types.js';
 import { unsupported } from '../attribute-values.js';
 import { checkBatchSize, entriesSchema, runBatch } from '../batch.js';
 import { AwsError } from '../errors.js';
@@ -18,9 +18,9 @@ import {
   sizeOfEntry,
 } from '../message-attributes.js';
 import { isFifo, nameInArn } from '../names.js';
-import { type Action, action } from '../service.js';
+import { action, type Context } from '../service.js';
 import { toAttributes } from './notification.js';
-import { findTopic, MAX_MESSAGE_BYTES } from './topics.js';
+import { findTopic, MESSAGE_BYTES } from './topics.js';
 
 const messageSchema = fields({
   Message: z.string().min(1, 'Empty message'),
@@ -47,11 +47,15 @@ function readAttributes(given: unknown): MessageAttributes {
   }
 }
 
-/** The action that publishes one message to this topic. */
-async function publisher(gatun: Gatun, arn: string, { mustExist }: { mustExist: boolean }): Promise<Action> {
-  const name = nameInArn('topic', arn, 'TopicArn');
-  // Publishing finds a missing topic by itself, so most calls are spared this read.
-  const topic = mustExist || isFifo(name) ? await findTopic(gatun, arn) : undefined;
+/** Checks one message, and returns what publishes it. */
+type Prepare = (message: unknown) => () => Promise<object>;
+
+function maxBytesOf(topic: TopicSummary | undefined): number {
+  return Number(topic?.metadata.MaximumMessageSize ?? MESSAGE_BYTES.usual);
+}
+
+function preparer({ gatun, traceHeader }: Context, name: string, topic: TopicSummary | undefined): Prepare {
+  const maxBytes = maxBytesOf(topic);
   const target = {
     name,
     createdAt: topic?.createdAt,
@@ -59,26 +63,30 @@ async function publisher(gatun: Gatun, arn: string, { mustExist }: { mustExist: 
     perGroup: topic?.metadata.FifoThroughputScope === 'MessageGroup',
   };
 
-  return action(messageSchema, async (_, message) => {
+  return (given) => {
+    const message = validate(messageSchema, given);
     const { Message, Subject: subject, MessageStructure, MessageGroupId: group } = message;
     const typed = readAttributes(message.MessageAttributes);
-    if (sizeOf(Message, typed) > MAX_MESSAGE_BYTES) {
-      throw invalid('Message', `too long; with its attributes it may have ${MAX_MESSAGE_BYTES} bytes`);
+    if (sizeOf(Message, typed) > maxBytes) {
+      throw invalid('Message', `too long; with its attributes it may have ${maxBytes} bytes`);
     }
     const { default: payload, ...texts } = MessageStructure
       ? parseJson(structureSchema, Message, 'Message')
       : { default: Message };
     const { deduplicationId, dedupe } = deduplicate(target, Message, message);
-    const extras = { timestamp: isoTime(gatun.clock.now()), subject, deduplicationId, texts };
-    const { id } = await gatun.publish(name, {
+    const extras = { timestamp: isoTime(gatun.clock.now()), subject, deduplicationId, traceHeader, texts };
+    const publication = {
       payload,
       attributes: toAttributes(typed, extras),
       lane: laneOf(typed),
       group,
       dedupe,
-    });
-    return { MessageId: toUuid(id), SequenceNumber: dedupe && sequenceNumber('pub', id) };
-  });
+    };
+    return async () => {
+      const { id } = await gatun.publish(name, publication);
+      return { MessageId: toUuid(id), SequenceNumber: dedupe && sequenceNumber('pub', id) };
+    };
+  };
 }
 
 export const publishActions = {
@@ -88,8 +96,15 @@ export const publishActions = {
       TargetArn: z.string().optional(),
       PhoneNumber: unsupported().optional(),
     }),
-    async (context, { TopicArn, TargetArn, PhoneNumber, ...message }) =>
-      (await publisher(context.gatun, TopicArn ?? TargetArn ?? '', { mustExist: false }))(context, message),
+    async (context, { TopicArn, TargetArn, PhoneNumber, ...message }) => {
+      if (TopicArn && TargetArn) throw invalid('TargetArn', 'give this or TopicArn, not both');
+      const arn = TopicArn || TargetArn || '';
+      const name = nameInArn('topic', arn, 'TopicArn');
+      // Publishing finds a missing topic by itself, so a message that any topic would take is spared this read.
+      const needsTopic =
+        isFifo(name) || sizeOfEntry(message.Message, message.MessageAttributes) > MESSAGE_BYTES.least;
+      return preparer(context, name, needsTopic ? await findTopic(context.gatun, arn) : undefined)(message)();
+    },
   ),
 
   PublishBatch: action(
@@ -99,11 +114,15 @@ export const publishActions = {
       PublishBatchRequestEntries: z.preprocess((given) => given || undefined, entriesSchema),
     }),
     async (context, { TopicArn, PublishBatchRequestEntries: entries }) => {
+      const topic = await findTopic(context.gatun, TopicArn);
       checkBatchSize(
         sum(entries.map((entry) => sizeOfEntry(entry.Message, entry.MessageAttributes))),
-        MAX_MESSAGE_BYTES,
+        maxBytesOf(topic),
       );
-      return runBatch(context, entries, await publisher(context.gatun, TopicArn, { mustExist: true }));
+      const prepare = preparer(context, topic.name, topic);
+      // As on AWS, one bad entry refuses the whole request.
+      const prepared = entries.map(({ Id, ...message }) => ({ Id, publish: prepare(message) }));
+      return runBatch(context, prepared, (_, entry) => (entry as (typeof prepared)[number]).publish());
     },
   ),
 };
