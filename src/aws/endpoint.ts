@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { getRequestListener } from '@hono/node-server';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { z } from 'zod';
 import type { Providers } from '../adapters/adapter.js';
 import { consoleLogger, type Logger } from '../basics/logger.js';
@@ -16,7 +17,7 @@ import type { Workflows } from '../workflows/types.js';
 import { type AwsConfig, awsConfigSchema } from './config.js';
 import { AwsError } from './errors.js';
 import { Names } from './names.js';
-import { type Context, type Service, translate } from './service.js';
+import { type Context, type Incoming, type Reply, type Service, translate } from './service.js';
 import { verifySignature } from './signature.js';
 import { sns } from './sns/protocol.js';
 import { CERTIFICATE_PATH, serveCertificate } from './sns/signing.js';
@@ -54,8 +55,11 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
   const waits = new Waits(gatun.clock);
   const bodies = new BodyReader(gatun.clock, MAX_BODY_BYTES);
 
-  async function answer(request: Request, incoming: IncomingMessage): Promise<Response> {
-    const service = serviceFor(request);
+  async function answer(request: Request, incoming: IncomingMessage): Promise<Reply> {
+    const { method } = request;
+    const headers = incoming.headers as Incoming['headers'];
+    const asked: Incoming = { method, url: new URL(request.url), headers };
+    const service = serviceFor(asked);
     const requestId = randomUUID();
     function explain(error: unknown): AwsError {
       const known = translate(service, error);
@@ -63,17 +67,17 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
       return known ?? new AwsError('InternalError', `Gatun failed; its log has request ${requestId}.`, 500);
     }
 
-    async function perform(body: Uint8Array): Promise<Response> {
-      const path = request.method === 'GET' ? new URL(request.url).pathname : '';
+    async function perform(body: Uint8Array): Promise<Reply> {
+      const path = method === 'GET' ? asked.url.pathname : '';
       if (CERTIFICATE_PATH.test(path)) return serveCertificate(path, await gatun.signingKey());
       // An HTTP subscriber has no key. It fetches its SubscribeURL, whose token is the proof.
       const confirming =
         service === sns &&
-        request.method === 'GET' &&
-        !request.headers.has('authorization') &&
-        new URL(request.url).searchParams.get('Action') === 'ConfirmSubscription';
-      const accessKeyId = confirming ? '' : verifySignature(request, body, service.name, secrets);
-      const { action, input } = service.read(request, utf8.decode(body));
+        method === 'GET' &&
+        headers.authorization === undefined &&
+        asked.url.searchParams.get('Action') === 'ConfirmSubscription';
+      const accessKeyId = confirming ? '' : verifySignature(asked, body, service.name, secrets);
+      const { action, input } = service.read(asked, utf8.decode(body));
       const run = Object.hasOwn(service.actions, action) ? service.actions[action] : undefined;
       if (!run || (confirming && action !== 'ConfirmSubscription')) {
         const supported = Object.keys(service.actions).join(', ');
@@ -81,9 +85,9 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
       }
       const context: Context = {
         gatun,
-        names: new Names(region, accountId, url ?? `http://${request.headers.get('host')}`),
+        names: new Names(region, accountId, url ?? `http://${headers.host}`),
         accessKeyId,
-        traceHeader: request.headers.get('x-amzn-trace-id') ?? undefined,
+        traceHeader: headers['x-amzn-trace-id'],
         hold: (work) => waits.hold(request, work),
         explain,
       };
@@ -96,14 +100,18 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
   }
 
   const listener = getRequestListener(
-    (request, { incoming }) => answer(request, incoming as IncomingMessage),
+    async (request, { incoming, outgoing }) => {
+      const { status, headers, body } = await answer(request, incoming as IncomingMessage);
+      (outgoing as ServerResponse).writeHead(status, { ...headers, 'content-length': Buffer.byteLength(body) }).end(body);
+      return RESPONSE_ALREADY_SENT;
+    },
     { overrideGlobalObjects: false },
   );
   return listen({ listener, close: () => waits.stop() }, { host, port, field: 'aws' });
 }
 
 /** In the Query protocol, only the scope of its signature says which service a request is for. */
-function serviceFor({ headers }: Request): Service {
-  if (headers.has('x-amz-target')) return sqs;
-  return headers.get('authorization')?.includes('/sqs/aws4_request') ? sqsQuery : sns;
+function serviceFor({ headers }: Incoming): Service {
+  if ('x-amz-target' in headers) return sqs;
+  return headers.authorization?.includes('/sqs/aws4_request') ? sqsQuery : sns;
 }

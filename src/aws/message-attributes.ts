@@ -49,11 +49,8 @@ export function isBinary(type: string): boolean {
 }
 
 export function laneOf(attributes: MessageAttributes): Lane | undefined {
-  return validate(
-    laneSchema.optional(),
-    attributes[LANE_ATTRIBUTE]?.Value,
-    `MessageAttributes.${LANE_ATTRIBUTE}`,
-  );
+  const lane = attributes[LANE_ATTRIBUTE];
+  return lane && validate(laneSchema, lane.Value, `MessageAttributes.${LANE_ATTRIBUTE}`);
 }
 
 /** As AWS counts it: the body, and each attribute's name, type and value. */
@@ -68,7 +65,7 @@ export function sizeOf(body: string, attributes: MessageAttributes): number {
 export function sizeOfEntry(body: unknown, attributes: unknown): number {
   return sizeOf(
     typeof body === 'string' ? body : '',
-    messageAttributesSchema.safeParse(attributes).data ?? {},
+    (attributes !== undefined && messageAttributesSchema.safeParse(attributes).data) || {},
   );
 }
 

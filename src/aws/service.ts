@@ -29,15 +29,28 @@ export function action<Input>(
   return (context, input) => run(context, validate(schema, input));
 }
 
+/** A request as Node has it. A `Request` and a `Response` would cost more than most actions do. */
+export interface Incoming {
+  method: string;
+  url: URL;
+  headers: Partial<Record<string, string>>;
+}
+
+export interface Reply {
+  status: number;
+  headers: Record<string, string>;
+  body: string;
+}
+
 /** One of the two services, with its wire protocol. */
 export interface Service {
   name: 'sns' | 'sqs';
   actions: Readonly<Record<string, Action>>;
   /** Its codes for a bad parameter and for an action that it lacks. */
   codes: { invalid: string; unsupported: string };
-  read(request: Request, body: string): { action: string; input: unknown };
-  reply(action: string, result: object | undefined, requestId: string): Response;
-  refuse(error: AwsError, requestId: string): Response;
+  read(request: Incoming, body: string): { action: string; input: unknown };
+  reply(action: string, result: object | undefined, requestId: string): Reply;
+  refuse(error: AwsError, requestId: string): Reply;
   missing(error: GatunError): AwsError;
 }
 

@@ -1,6 +1,7 @@
 import { createHmac, hash, timingSafeEqual } from 'node:crypto';
 import { MINUTE } from '../basics/time.js';
 import { AwsError } from './errors.js';
+import type { Incoming } from './service.js';
 
 const ALGORITHM = 'AWS4-HMAC-SHA256';
 const AUTHORIZATION =
@@ -9,22 +10,34 @@ const MAX_SKEW = 15 * MINUTE;
 
 const hmac = (key: Buffer | string, text: string) => createHmac('sha256', key).update(text).digest();
 
+/** A client's key changes once a day, and deriving it is most of the cost of a signature. */
+const signingKeys = new Map<string, Buffer | string>();
+const MAX_SIGNING_KEYS = 1000;
+
+function signingKey(secret: string, scope: string): Buffer | string {
+  const name = `${scope} ${secret}`;
+  const key = signingKeys.get(name) ?? scope.split('/').reduce<Buffer | string>(hmac, `AWS4${secret}`);
+  if (signingKeys.size >= MAX_SIGNING_KEYS) signingKeys.clear();
+  signingKeys.set(name, key);
+  return key;
+}
+
 /** Checks a request's Signature Version 4, and returns the id of the key that made it. */
 export function verifySignature(
-  request: Request,
+  request: Incoming,
   body: Uint8Array,
   service: string,
   secrets: ReadonlyMap<string, string>,
 ): string {
   const { headers } = request;
-  const authorization = headers.get('authorization');
+  const authorization = headers.authorization;
   if (!authorization)
     throw new AwsError('MissingAuthenticationToken', 'Sign the request, in its Authorization header.', 403);
   const [, keyId = '', scope = '', signedService, signedHeaders = '', signature] =
     AUTHORIZATION.exec(authorization) ?? [];
   const names = signedHeaders.split(';');
   // Were the target left out, a captured request could be sent again as another action.
-  const required = headers.has('x-amz-target') ? ['host', 'x-amz-target'] : ['host'];
+  const required = 'x-amz-target' in headers ? ['host', 'x-amz-target'] : ['host'];
   if (!signature || !required.every((name) => names.includes(name))) {
     throw new AwsError('IncompleteSignature', `Sign with ${ALGORITHM}, covering ${required.join(' and ')}.`);
   }
@@ -32,7 +45,7 @@ export function verifySignature(
   if (secret === undefined)
     throw new AwsError('InvalidClientTokenId', 'The access key is not in aws.credentials.', 403);
 
-  const time = headers.get('x-amz-date') ?? '';
+  const time = headers['x-amz-date'] ?? '';
   const signedAt = Date.parse(
     time.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z$/, '$1-$2-$3T$4:$5:$6Z'),
   );
@@ -43,8 +56,7 @@ export function verifySignature(
   if (signedService !== service) throw mismatch(`The credential must be scoped to ${service}.`);
 
   const digest = hash('sha256', canonicalRequest(request, names, body));
-  const key = scope.split('/').reduce<Buffer | string>(hmac, `AWS4${secret}`);
-  const expected = hmac(key, [ALGORITHM, time, scope, digest].join('\n'));
+  const expected = hmac(signingKey(secret, scope), [ALGORITHM, time, scope, digest].join('\n'));
   if (timingSafeEqual(expected, Buffer.from(signature, 'hex'))) return keyId;
   throw mismatch(
     'The signature does not match. Check the secret key, and that no proxy changes the Host or path.',
@@ -56,18 +68,18 @@ function mismatch(message: string): AwsError {
 }
 
 function canonicalRequest(
-  { method, url, headers }: Request,
+  { method, url, headers }: Incoming,
   signed: readonly string[],
   body: Uint8Array,
 ): string {
-  const { pathname, searchParams } = new URL(url);
+  const searchParams = new URLSearchParams(url.search);
   searchParams.sort();
   return [
     method,
     // Every service but S3 encodes the path a second time.
-    pathname.split('/').map(encode).join('/'),
+    url.pathname.split('/').map(encode).join('/'),
     [...searchParams].map((pair) => pair.map(encode).join('=')).join('&'),
-    ...signed.map((name) => `${name}:${headers.get(name)?.replace(/\s+/g, ' ') ?? ''}`),
+    ...signed.map((name) => `${name}:${Object.hasOwn(headers, name) ? String(headers[name]).replace(/\s+/g, ' ') : ''}`),
     '',
     signed.join(';'),
     hash('sha256', body),

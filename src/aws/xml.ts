@@ -1,5 +1,5 @@
 import XmlBuilder from 'fast-xml-builder';
-import type { Service } from './service.js';
+import type { Reply, Service } from './service.js';
 
 /** XML cannot hold these, even escaped. */
 const NOT_IN_XML = /[^\t\n\r\x20-\ud7ff\ue000-\ufffd\u{10000}-\u{10ffff}]/gu;
@@ -16,11 +16,11 @@ export function xmlReplies(
   toElements: (result: object, action: string) => unknown,
   toCode = (code: string) => code,
 ): Pick<Service, 'reply' | 'refuse'> {
-  function respond(status: number, requestId: string, root: string, content: object): Response {
+  function respond(status: number, requestId: string, root: string, content: object): Reply {
     const headers = { 'content-type': 'text/xml; charset=utf-8', 'x-amzn-requestid': requestId };
     const text = xml.build({ [root]: { '@_xmlns': namespace, ...content } });
     // A parser would turn a plain carriage return into a line feed.
-    return new Response(fitForXml(text).replaceAll('\r', '&#xD;'), { status, headers });
+    return { status, headers, body: fitForXml(text).replaceAll('\r', '&#xD;') };
   }
 
   return {

@@ -1,3 +1,4 @@
+import type { Reply } from '../service.js';
 import { hash, sign } from 'node:crypto';
 import { promisify } from 'node:util';
 import type { SigningKey } from '../../adapters/adapter.js';
@@ -57,7 +58,7 @@ export async function signatureFields(
 }
 
 /** Anyone may fetch the certificate. */
-export function serveCertificate(path: string, key: SigningKey): Response {
-  if (path !== certificatePath(key)) return new Response(null, { status: 404 });
-  return new Response(key.certificate, { headers: { 'content-type': 'application/x-pem-file' } });
+export function serveCertificate(path: string, key: SigningKey): Reply {
+  if (path !== certificatePath(key)) return { status: 404, headers: {}, body: '' };
+  return { status: 200, headers: { 'content-type': 'application/x-pem-file' }, body: key.certificate };
 }

@@ -13,6 +13,9 @@ import { findQueue } from './queues.js';
 
 // The actions on a received message. A standard queue forgives a handle that is out of date, and a FIFO queue does not.
 
+const deleteSchema = fields({ ReceiptHandle: z.string() });
+const changeSchema = fields({ ReceiptHandle: z.string(), VisibilityTimeout: visibilitySchema });
+
 const notAHandle = () =>
   new AwsError('ReceiptHandleIsInvalid', 'That is not the receipt handle of a message from this queue.');
 const expired = () => invalid('ReceiptHandle', 'The receipt handle has expired.');
@@ -29,7 +32,7 @@ async function isGone(gatun: Gatun, queue: string, handle: string): Promise<bool
 }
 
 const deleter = (queue: string) =>
-  action(fields({ ReceiptHandle: z.string() }), async ({ gatun }, { ReceiptHandle }) => {
+  action(deleteSchema, async ({ gatun }, { ReceiptHandle }) => {
     const accept = isFifo(queue) ? 'hidden' : 'any';
     const [stood] = await gatun.ack(queue, [ReceiptHandle], { accept }).catch(refuseHandle);
     if (!stood && !(await isGone(gatun, queue, ReceiptHandle)) && isFifo(queue)) throw expired();
@@ -38,7 +41,7 @@ const deleter = (queue: string) =>
 
 const extender = (queue: string) =>
   action(
-    fields({ ReceiptHandle: z.string(), VisibilityTimeout: visibilitySchema }),
+    changeSchema,
     async ({ gatun }, { ReceiptHandle, VisibilityTimeout }) => {
       const [stood] = await gatun
         .extend(queue, [ReceiptHandle], VisibilityTimeout * SECOND)

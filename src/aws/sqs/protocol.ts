@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { AwsError } from '../errors.js';
 import { parseJson } from '../input.js';
-import type { Service } from '../service.js';
+import type { Reply, Service } from '../service.js';
 import { handleActions } from './handles.js';
 import { moveActions } from './move-tasks.js';
 import { queueActions } from './queues.js';
@@ -34,7 +34,7 @@ export const sqs: Service = {
   missing: ({ message }) => new AwsError('QueueDoesNotExist', message),
 
   read: ({ headers }, body) => ({
-    action: headers.get('x-amz-target')?.replace(/^AmazonSQS\./, '') ?? '',
+    action: headers['x-amz-target']?.replace(/^AmazonSQS\./, '') ?? '',
     input: parseJson(z.unknown(), body || '{}', 'body'),
   }),
 
@@ -51,7 +51,7 @@ export const sqs: Service = {
     ),
 };
 
-function respond(status: number, requestId: string, body: object, more?: Record<string, string>): Response {
+function respond(status: number, requestId: string, body: object, more?: Record<string, string>): Reply {
   const headers = { 'content-type': 'application/x-amz-json-1.0', 'x-amzn-requestid': requestId, ...more };
-  return new Response(JSON.stringify(body), { status, headers });
+  return { status, headers, body: JSON.stringify(body) };
 }

@@ -62,7 +62,7 @@ export const sqsQuery: Service = {
     const { Tags, ...input } = toInput(form, action);
     if (Tags) input[action === 'CreateQueue' ? 'tags' : 'Tags'] = Tags;
     // Some clients send the request to the queue's URL instead of naming it.
-    const path = new URL(request.url).pathname;
+    const path = request.url.pathname;
     if (/\/\d+\/[^/]+$/.test(path)) input.QueueUrl ??= path;
     return { action, input };
   },

@@ -47,7 +47,8 @@ function toMessage(
   const { receipt, receives, firstReceivedAt, group, original } = received;
   const { id, createdAt } = original ?? received;
   const { body, attributes = {}, senderId = names.accountId, deduplicationId, traceHeader } = content;
-  const system = withoutUnset({
+  const wanted = [...request.AttributeNames, ...request.MessageSystemAttributeNames];
+  const system = () => withoutUnset({
     SenderId: senderId,
     SentTimestamp: Date.parse(createdAt),
     ApproximateReceiveCount: receives,
@@ -66,7 +67,7 @@ function toMessage(
     ReceiptHandle: receipt,
     Body: body,
     MD5OfBody: hash('md5', body),
-    Attributes: pick(system, [...request.AttributeNames, ...request.MessageSystemAttributeNames]),
+    Attributes: wanted.length > 0 ? pick(system(), wanted) : undefined,
     MessageAttributes: chosen && toWire(chosen),
     MD5OfMessageAttributes: chosen && md5OfAttributes(chosen),
   };
