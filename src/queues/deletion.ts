@@ -2,6 +2,7 @@ import { queue as newQueue } from '../adapters/queue.js';
 import { resolveProvider } from '../adapters/resolve.js';
 import { DAY } from '../basics/time.js';
 import {
+  deletedQueues,
   type Ending,
   endBatch,
   hasBacklog,
@@ -23,7 +24,7 @@ import { extraOf, mayHave, type SubscriptionRow } from '../topics/rows.js';
 // heard yet, or from a transaction that commits late. A deleted queue therefore leaves a tombstone, and every
 // process cancels what it finds under one.
 
-export const tombstones = new Marks('deleted queue');
+export const tombstones = deletedQueues;
 /** Longer than any process goes without hearing, or any transaction stays open. */
 export const TOMBSTONE_LIFETIME = DAY;
 
