@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { sum } from '../../basics/collections.js';
-import { invalid, messageOf } from '../../basics/errors.js';
+import { invalid, messageOf, must } from '../../basics/errors.js';
 import { toUuid } from '../../basics/ids.js';
 import { isoTime } from '../../basics/time.js';
 import { fields, lineSchema, validate } from '../../basics/validate.js';
@@ -121,8 +121,13 @@ export const publishActions = {
       );
       const prepare = preparer(context, topic.name, topic);
       // As on AWS, one bad entry refuses the whole request.
-      const prepared = entries.map(({ Id, ...message }) => ({ Id, publish: prepare(message) }));
-      return runBatch(context, prepared, (_, entry) => (entry as (typeof prepared)[number]).publish());
+      const prepared: ReturnType<Prepare>[] = [];
+      return runBatch(
+        context,
+        entries,
+        () => must(prepared.shift())(),
+        ({ Id, ...message }) => void prepared.push(prepare(message)),
+      );
     },
   ),
 };
