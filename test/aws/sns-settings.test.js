@@ -89,7 +89,7 @@ onEachStore((store) => {
     });
 
     const ResourceArn = TopicArn;
-    await sns.tagResource({ ResourceArn, Tags: [tag('team', '<é>'), tag('__proto__'), tag('old')] });
+    await sns.tagResource({ ResourceArn, Tags: [tag('team', '<é>'), tag('constructor'), tag('old')] });
     await sns.untagResource({ ResourceArn, TagKeys: ['old', 'none'] });
     const refusals = [
       ['InvalidParameterException', set('SignatureVersion', '3')],
@@ -113,7 +113,7 @@ onEachStore((store) => {
     );
     expect((await sns.listTagsForResource({ ResourceArn })).Tags).toEqual([
       tag('team', '<é>'),
-      tag('__proto__'),
+      tag('constructor'),
     ]);
 
     const FilterPolicy = '{"kind":["paid"]}';

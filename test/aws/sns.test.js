@@ -321,7 +321,13 @@ onEachStore((store) => {
       await sns.publish({ TopicArn, Message: body, Subject: String(index), MessageAttributes });
       return 'no-match';
     }
-    const results = await Promise.all(cases.map(publishCase));
+    // Hundreds of connections at once would pass the SDK's time to connect on a busy machine.
+    const results = [];
+    const unstarted = cases.entries();
+    async function publishRest() {
+      for (const [index, each] of unstarted) results[index] = await publishCase(each, index);
+    }
+    await Promise.all(Array.from({ length: 10 }, publishRest));
     for (let messages = await receive(QueueUrl); messages.length > 0; messages = await receive(QueueUrl)) {
       for (const { Body } of messages) results[JSON.parse(Body).Subject] = 'match';
     }
