@@ -2,10 +2,10 @@ import { createPrivateKey } from 'node:crypto';
 import type { SigningKey } from '../adapters/adapter.js';
 import { must } from '../basics/errors.js';
 import { DAY } from '../basics/time.js';
-import { operation, type Tx } from '../core/index.js';
+import { operation, type Tx, treatExtra } from '../core/index.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { insertOne, sql } from '../store/sql.js';
-import { byKey, extraOf, type SubscriptionRow } from './rows.js';
+import { byKey, openExtra, type SubscriptionRow } from './rows.js';
 import { toExtra } from './subscriptions.js';
 
 /** The key is the secret of a subscription in no cohort, so it is stored as the others are, and nothing lists it. */
@@ -15,7 +15,7 @@ type Pems = [privateKey: string, certificate: string];
 
 async function read({ db }: Tx): Promise<Pems | undefined> {
   const row = await db.one<SubscriptionRow>(sql`SELECT * FROM gatun.subscriptions WHERE ${byKey(HOLDER)}`);
-  return row && (extraOf(row).secrets as Pems);
+  return row && (openExtra(row, db.keyring).secrets as Pems);
 }
 
 export const readSigningKey = operation('topics.readSigningKey', 'read', read);
@@ -23,7 +23,7 @@ export const readSigningKey = operation('topics.readSigningKey', 'read', read);
 /** Returns the key that stands, which is another's if that came first. */
 export const storeSigningKey = operation('topics.storeSigningKey', 'write', async (tx, secrets: Pems) => {
   const blank = { topicId: 0, provider: '', address: '', grp: '', ended: 'disabled', createdAt: tx.db.time };
-  const row = { ...HOLDER, ...blank, extra: toExtra({ secrets }) };
+  const row = { ...HOLDER, ...blank, extra: treatExtra(toExtra({ secrets }), tx.db.keyring, 'seal') };
   tx.db.write(sql`${insertOne('subscriptions', row)} ON CONFLICT DO NOTHING`);
   return must(await read(tx));
 });

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import https from 'node:https';
 import { promisify } from 'node:util';
@@ -6,6 +7,7 @@ import { fakeProvider, virtualClock } from 'gatun/testing';
 import Validator from 'sns-validator';
 import { expect, onTestFinished, test } from 'vitest';
 import { cert, key } from '../adapters/support/certificate.js';
+import { dump } from '../support/dump.js';
 import { onEachStore } from '../support/stores.js';
 import { CREDENTIALS, clients, subscribedQueue } from './clients.js';
 
@@ -30,7 +32,8 @@ const validate = promisify(validator.validate.bind(validator));
 onEachStore((store) => {
   test("sns-validator accepts both versions, whichever of a database's processes signs", async () => {
     const clock = virtualClock();
-    const place = { ...store.empty(), clock };
+    const stored = store.empty();
+    const place = { ...stored, clock, encryption: { keys: [randomBytes(32).toString('base64')] } };
     const open = () => store.open({ ...place, providers: { 'sns-http': snsHttp({ allowPrivate: true }) } });
     const [server, worker] = [await open(), await open()];
     const url = await tlsProxy(() => endpoint.url);
@@ -46,7 +49,11 @@ onEachStore((store) => {
     const { QueueUrl } = await subscribedQueue({ sns, sqs }, TopicArn, 'jobs');
     for (const SignatureVersion of ['1', '2']) {
       subscriber.arrivals.length = 0;
-      await sns.subscribe({ TopicArn, Protocol: 'http', Endpoint: `${subscriber.url}/${SignatureVersion}` });
+      await sns.subscribe({
+        TopicArn,
+        Protocol: 'http',
+        Endpoint: `${subscriber.url.replace('://', '://ann:hush@')}/${SignatureVersion}`,
+      });
       await clock.advance('1s');
       await sns.confirmSubscription({ TopicArn, Token: JSON.parse(subscriber.arrivals[0].body).Token });
       await sns.publish({ TopicArn, Message: 'one\ntwo é 🚢', Subject: 'Order' });
@@ -65,6 +72,8 @@ onEachStore((store) => {
     }
 
     expect((await fetch(`${endpoint.url}/SimpleNotificationService-${'0'.repeat(32)}.pem`)).status).toBe(404);
+    expect(subscriber.arrivals[0].headers.authorization).toBe(`Basic ${btoa('ann:hush')}`);
+    expect(JSON.stringify(await dump(stored))).not.toMatch(/PRIVATE KEY|Basic /);
     expect((await server.listSubscriptions()).items).toHaveLength(3);
   });
 });
