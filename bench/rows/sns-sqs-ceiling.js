@@ -9,7 +9,7 @@ const figuresOf = (way) => ({
   [`${way}Rate`]: {
     title: `Publish to receive with a light SNS and SQS client, ${HOW[way]}`,
     unit: '/s',
-    target: { sqlite: { figure: `${way}Ceiling`, atLeast: 0.5 } },
+    target: { sqlite: { figure: `${way}Ceiling`, atLeast: 0.5 }, postgres: false },
   },
   [`${way}Ceiling`]: { title: `That client against constant replies, ${HOW[way]}`, unit: '/s' },
 });

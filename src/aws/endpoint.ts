@@ -102,7 +102,9 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
   const listener = getRequestListener(
     async (request, { incoming, outgoing }) => {
       const { status, headers, body } = await answer(request, incoming as IncomingMessage);
-      (outgoing as ServerResponse).writeHead(status, { ...headers, 'content-length': Buffer.byteLength(body) }).end(body);
+      (outgoing as ServerResponse)
+        .writeHead(status, { ...headers, 'content-length': Buffer.byteLength(body) })
+        .end(body);
       return RESPONSE_ALREADY_SENT;
     },
     { overrideGlobalObjects: false },

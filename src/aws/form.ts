@@ -7,7 +7,10 @@ const MAX_DEPTH = 10;
 type Tree = Map<string, Tree | string>;
 
 /** Reads the parameters of a Query request into objects and lists. */
-export function readForm(request: Incoming, body: string): { action: string; input: Record<string, unknown> } {
+export function readForm(
+  request: Incoming,
+  body: string,
+): { action: string; input: Record<string, unknown> } {
   const form = request.method === 'GET' ? request.url.searchParams : new URLSearchParams(body);
   const { Action, Version, ...input } = toObject(toTree(form));
   return { action: typeof Action === 'string' ? Action : '', input };

@@ -79,7 +79,9 @@ function canonicalRequest(
     // Every service but S3 encodes the path a second time.
     url.pathname.split('/').map(encode).join('/'),
     [...searchParams].map((pair) => pair.map(encode).join('=')).join('&'),
-    ...signed.map((name) => `${name}:${Object.hasOwn(headers, name) ? String(headers[name]).replace(/\s+/g, ' ') : ''}`),
+    ...signed.map(
+      (name) => `${name}:${Object.hasOwn(headers, name) ? String(headers[name]).replace(/\s+/g, ' ') : ''}`,
+    ),
     '',
     signed.join(';'),
     hash('sha256', body),

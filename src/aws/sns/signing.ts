@@ -1,8 +1,8 @@
-import type { Reply } from '../service.js';
 import { hash, sign } from 'node:crypto';
 import { promisify } from 'node:util';
 import type { SigningKey } from '../../adapters/adapter.js';
 import { must } from '../../basics/errors.js';
+import type { Reply } from '../service.js';
 
 export const SIGNATURE_VERSIONS = ['1', '2'] as const;
 export type SignatureVersion = (typeof SIGNATURE_VERSIONS)[number];

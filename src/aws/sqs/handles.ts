@@ -40,22 +40,19 @@ const deleter = (queue: string) =>
   });
 
 const extender = (queue: string) =>
-  action(
-    changeSchema,
-    async ({ gatun }, { ReceiptHandle, VisibilityTimeout }) => {
-      const [stood] = await gatun
-        .extend(queue, [ReceiptHandle], VisibilityTimeout * SECOND)
-        .catch(refuseHandle);
-      if (stood) return undefined;
-      if (await isGone(gatun, queue, ReceiptHandle))
-        throw invalid(
-          'ReceiptHandle',
-          'Message does not exist or is not available for visibility timeout change.',
-        );
-      if (isFifo(queue)) throw expired();
-      return undefined;
-    },
-  );
+  action(changeSchema, async ({ gatun }, { ReceiptHandle, VisibilityTimeout }) => {
+    const [stood] = await gatun
+      .extend(queue, [ReceiptHandle], VisibilityTimeout * SECOND)
+      .catch(refuseHandle);
+    if (stood) return undefined;
+    if (await isGone(gatun, queue, ReceiptHandle))
+      throw invalid(
+        'ReceiptHandle',
+        'Message does not exist or is not available for visibility timeout change.',
+      );
+    if (isFifo(queue)) throw expired();
+    return undefined;
+  });
 
 const single = (actionFor: (queue: string) => Action) =>
   action(z.looseObject({ QueueUrl: queueUrl }), (context, { QueueUrl: name, ...entry }) =>

@@ -48,19 +48,20 @@ function toMessage(
   const { id, createdAt } = original ?? received;
   const { body, attributes = {}, senderId = names.accountId, deduplicationId, traceHeader } = content;
   const wanted = [...request.AttributeNames, ...request.MessageSystemAttributeNames];
-  const system = () => withoutUnset({
-    SenderId: senderId,
-    SentTimestamp: Date.parse(createdAt),
-    ApproximateReceiveCount: receives,
-    ApproximateFirstReceiveTimestamp: Date.parse(firstReceivedAt),
-    MessageGroupId: group,
-    // With the id that it was sent with, a dead letter that is sent back would be dropped as a repeat.
-    MessageDeduplicationId: original && isFifo(request.QueueUrl) ? toUuid(id) : deduplicationId,
-    SequenceNumber: isFifo(request.QueueUrl) ? sequenceNumber('msg', id) : undefined,
-    AWSTraceHeader: traceHeader,
-    DeadLetterQueueSourceArn:
-      original && !isHttp(snsOf(received.subscription)) ? names.queueArn(original.queue) : undefined,
-  });
+  const system = () =>
+    withoutUnset({
+      SenderId: senderId,
+      SentTimestamp: Date.parse(createdAt),
+      ApproximateReceiveCount: receives,
+      ApproximateFirstReceiveTimestamp: Date.parse(firstReceivedAt),
+      MessageGroupId: group,
+      // With the id that it was sent with, a dead letter that is sent back would be dropped as a repeat.
+      MessageDeduplicationId: original && isFifo(request.QueueUrl) ? toUuid(id) : deduplicationId,
+      SequenceNumber: isFifo(request.QueueUrl) ? sequenceNumber('msg', id) : undefined,
+      AWSTraceHeader: traceHeader,
+      DeadLetterQueueSourceArn:
+        original && !isHttp(snsOf(received.subscription)) ? names.queueArn(original.queue) : undefined,
+    });
   const chosen = pick(attributes, request.MessageAttributeNames);
   return {
     MessageId: toUuid(id),

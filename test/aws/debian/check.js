@@ -34,16 +34,27 @@ async function run(program, args) {
 
 async function checkCli() {
   const aws = async (words, ...more) =>
-    JSON.parse((await run('aws', ['--endpoint-url', endpoint.url, '--output', 'json', ...words.split(' '), ...more])) || '{}');
+    JSON.parse(
+      (await run('aws', [
+        '--endpoint-url',
+        endpoint.url,
+        '--output',
+        'json',
+        ...words.split(' '),
+        ...more,
+      ])) || '{}',
+    );
   const { QueueUrl } = await aws('sqs create-queue --queue-name cli --tags team=shop');
-  const onQueue = (words, ...more) => aws(`sqs ${words} --queue-url ${QueueUrl}`, ...more);
+  const onQueue = (words) => aws(`sqs ${words} --queue-url ${QueueUrl}`);
   const { Attributes } = await onQueue('get-queue-attributes --attribute-names All');
   const { TopicArn } = await aws('sns create-topic --name cli');
-  await aws(`sns subscribe --topic-arn ${TopicArn} --protocol sqs --notification-endpoint ${Attributes.QueueArn}`);
+  await aws(
+    `sns subscribe --topic-arn ${TopicArn} --protocol sqs --notification-endpoint ${Attributes.QueueArn}`,
+  );
   const { MessageId } = await aws(`sns publish --topic-arn ${TopicArn} --message`, 'a <b> & é');
   const [{ Body, ReceiptHandle }] = (await onQueue('receive-message --wait-time-seconds 5')).Messages;
   assert.deepEqual([JSON.parse(Body).MessageId, JSON.parse(Body).Message], [MessageId, 'a <b> & é']);
-  await onQueue('delete-message --receipt-handle', ReceiptHandle);
+  await onQueue(`delete-message --receipt-handle ${ReceiptHandle}`);
   assert.deepEqual(await gatun.countQueue('cli'), { ready: 0, delayed: 0, pulled: 0 });
   await assert.rejects(aws('sqs get-queue-url --queue-name none'), /NonExistentQueue/);
 }
