@@ -45,7 +45,7 @@ async function checkCli() {
       ])) || '{}',
     );
   const { QueueUrl } = await aws('sqs create-queue --queue-name cli --tags team=shop');
-  const onQueue = (words, ...more) => aws(`sqs ${words} --queue-url ${QueueUrl}`, ...more);
+  const onQueue = (words) => aws(`sqs ${words} --queue-url ${QueueUrl}`);
   const { Attributes } = await onQueue('get-queue-attributes --attribute-names All');
   const { TopicArn } = await aws('sns create-topic --name cli');
   await aws(
@@ -54,7 +54,7 @@ async function checkCli() {
   const { MessageId } = await aws(`sns publish --topic-arn ${TopicArn} --message`, 'a <b> & é');
   const [{ Body, ReceiptHandle }] = (await onQueue('receive-message --wait-time-seconds 5')).Messages;
   assert.deepEqual([JSON.parse(Body).MessageId, JSON.parse(Body).Message], [MessageId, 'a <b> & é']);
-  await onQueue('delete-message --receipt-handle', ReceiptHandle);
+  await onQueue(`delete-message --receipt-handle ${ReceiptHandle}`);
   assert.deepEqual(await gatun.countQueue('cli'), { ready: 0, delayed: 0, pulled: 0 });
   await assert.rejects(aws('sqs get-queue-url --queue-name none'), /NonExistentQueue/);
 }
