@@ -1,4 +1,7 @@
 import { must } from '../../basics/errors.js';
+import { NEVER } from '../../basics/time.js';
+import type { Policy } from '../../rules/policy.js';
+import { Marks } from '../../store/marks.js';
 import { appendMessages } from '../commands/append.js';
 import type { Prepared } from '../commands/packing.js';
 import { type Extra, parseExtra } from '../contents.js';
@@ -6,6 +9,19 @@ import type { Tx } from '../operation.js';
 import { type Pulled, readPulled } from '../reads/pulled.js';
 import type { Span } from '../span.js';
 import { readContents } from '../tables/messages.js';
+
+export const deletedQueues = new Marks('deleted queue');
+
+/** While its dead-letter queue does not exist, a queue keeps the messages that are out of receives. */
+export function withoutDeadLetter(policy: Policy): Policy {
+  return { ...policy, queue: { ...must(policy.queue), deadLetter: undefined, maxReceives: NEVER } };
+}
+
+/** The caller may not have heard yet that the dead-letter queue is deleted. */
+export async function checkDeadLetter({ db }: Tx, policy: Policy): Promise<Policy> {
+  const name = policy.queue?.deadLetter?.provider;
+  return name && (await deletedQueues.has(db, name)) ? withoutDeadLetter(policy) : policy;
+}
 
 /** A failed message, and the queue that gets a copy of it. */
 export interface DeadLetter {
@@ -21,25 +37,32 @@ export async function copyToDeadLetter(tx: Tx, given: readonly DeadLetter[]): Pr
   if (letters.length === 0) return;
   const spans = letters.map(({ span }) => span);
   const contents = await readContents(tx, spans);
-  const copies = (await readPulled(tx, spans, contents)).map((pulled, position): Prepared => {
-    const { span, provider, ttl, instead } = must(letters[position]);
-    const { id, to, payload, options, createdAt, publication, subscription } = { ...pulled, ...instead };
-    const copied = { original: { id, queue: span.provider, createdAt }, publication, subscription };
-    const { trace } = parseExtra(contents.extras[position]);
-    const { lane, grp, source } = span;
-    const extra = JSON.stringify({ options, trace, copied } satisfies Extra);
-    return {
-      provider,
-      lane,
-      grp,
-      source: { render: source.render },
-      cost: 1,
-      delay: 0,
-      ttl,
-      address: to,
-      payload,
-      extra,
-    };
+  const copies = (await readPulled(tx, spans, contents)).map((pulled, position) => {
+    const { span, instead, ...target } = must(letters[position]);
+    const original = { id: pulled.id, queue: span.provider, createdAt: pulled.createdAt };
+    return copyOf(span, { ...pulled, ...instead, original }, contents.extras[position], target);
   });
   await appendMessages(tx.db, copies);
+}
+
+/** A new message for another queue, with the content of this one. */
+export function copyOf(
+  { lane, grp, source }: Span,
+  { to, payload, options, original, publication, subscription }: Pulled,
+  extra: string | null | undefined,
+  { provider, ttl }: Pick<DeadLetter, 'provider' | 'ttl'>,
+): Prepared {
+  const copied = { original, publication, subscription };
+  return {
+    provider,
+    lane,
+    grp,
+    source: { render: source.render },
+    cost: 1,
+    delay: 0,
+    ttl,
+    address: to,
+    payload,
+    extra: JSON.stringify({ options, trace: parseExtra(extra).trace, copied } satisfies Extra),
+  };
 }
