@@ -121,3 +121,5 @@ export class Keyring {
     return derived;
   }
 }
+
+export const NO_KEYS = new Keyring();

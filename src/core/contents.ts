@@ -91,6 +91,7 @@ export function retryOf(extra: Extra, { retry, queue }: Policy): RetryPolicy {
 export interface PublicationContent {
   id: string;
   topic: string;
+  /** Like the payload, they may be sealed text until `openAt` has run. */
   attributes: Attributes;
   createdAt: number;
   payload: string | null;

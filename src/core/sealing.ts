@@ -17,21 +17,23 @@ export function treatExtra<Text extends string | null | undefined>(
   if (!stored || (treatment === 'open' ? !stored.includes('"sealed:') : keyring.keys.length === 0))
     return stored;
   const treatFields = <Holder extends object>(holder: Holder, ...fields: (keyof Holder)[]) => {
-    for (const field of fields) {
-      const value = holder[field];
-      if (value === undefined) continue;
-      const text = keyring[treatment](isSealed(value) ? value : JSON.stringify(value));
-      holder[field] = isSealed(text) ? text : JSON.parse(text);
-    }
+    for (const field of fields) holder[field] = treatValue(holder[field], keyring, treatment);
   };
   const extra: Extra = parseExtra(stored);
   treatFields(extra, 'options', 'data', 'secrets', 'formerSecrets', 'headers');
+  if (extra.copied?.publication) treatFields(extra.copied.publication, 'attributes');
   if (extra.copied?.subscription) treatFields(extra.copied.subscription, 'data');
   for (const step of extra.fallback ?? []) {
     treatFields(step, 'options');
     if (!isDefault(step)) step.payload = keyring[treatment](step.payload);
   }
   return JSON.stringify(extra) as Text;
+}
+
+function treatValue<Value>(value: Value, keyring: Keyring, treatment: Treatment): Value {
+  if (value === undefined || (treatment === 'open' && !isSealed(value))) return value;
+  const text = keyring[treatment](isSealed(value) ? value : JSON.stringify(value));
+  return isSealed(text) ? (text as Value) : JSON.parse(text);
 }
 
 export function resealExtra(stored: string, keyring: Keyring): string {
@@ -50,7 +52,10 @@ export function openAt(
   try {
     payloads[position] = keyring.open(payloads[position] ?? null);
     extras[position] = treatExtra(extras[position] ?? null, keyring, 'open');
-    if (publication) publication.payload = keyring.open(publication.payload);
+    if (publication) {
+      publication.payload = keyring.open(publication.payload);
+      publication.attributes = treatValue(publication.attributes, keyring, 'open');
+    }
     return undefined;
   } catch (error) {
     if (cannotOpen(error)) return error.message;

@@ -6,13 +6,15 @@ import { SUBSCRIPTION_KEY, treatPayloads } from '../topics/rows.js';
 
 const BY_ID = { id: 'int' } as const;
 const BY_STEP = { runId: 'int', position: 'int' } as const;
+const NO_EVENT = sql`topic <> ${EVENTS_TOPIC}`;
 const COMPLETED = sql`state = 'completed'`;
 
 /** Where a value moves from one column to another, the first comes first. */
 export const SEALED_COLUMNS: readonly SealedColumn[] = [
   { table: 'import_updates', column: 'data', key: SUBSCRIPTION_KEY, reseal: resealExtra },
   { table: 'subscriptions', column: 'extra', key: SUBSCRIPTION_KEY, reseal: resealExtra },
-  { table: 'publications', column: 'payload', key: BY_ID, where: sql`topic <> ${EVENTS_TOPIC}` },
+  { table: 'publications', column: 'payload', key: BY_ID, where: NO_EVENT },
+  { table: 'publications', column: 'attributes', key: BY_ID, where: NO_EVENT },
   {
     table: 'publications',
     column: 'payloads',

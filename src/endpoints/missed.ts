@@ -104,7 +104,7 @@ async function findOwed(
   const contents = [...(await readPublications(tx, [...filters.keys()], to.provider)).values()];
   const wanted = contents.filter(({ id, attributes, payload, extra }) => {
     const { sample, isTest } = parseExtra(extra);
-    const subject = new Subject(attributes, tx.db.keyring.open(payload), to.owner);
+    const subject = new Subject(tx.db.keyring.open(attributes), tx.db.keyring.open(payload), to.owner);
     return (
       !sample &&
       !isTest &&

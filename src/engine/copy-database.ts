@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { z } from 'zod';
 import { conflict, invalid, must } from '../basics/errors.js';
-import { Keyring } from '../basics/keyring.js';
+import { NO_KEYS } from '../basics/keyring.js';
 import { fields, validate } from '../basics/validate.js';
 import { LEASE_TERM, liveWorkers, placeHold, readProviderStates } from '../core/index.js';
 import { copyTables } from '../store/copy-tables.js';
@@ -46,7 +46,7 @@ export async function copyDatabase(options: CopyOptions): Promise<Copied> {
   const { SqliteConnection, explainSqliteError } = await import('../store/sqlite/connection.js');
   let connection: SqliteConnection | undefined;
   try {
-    connection = new SqliteConnection(from, new Keyring());
+    connection = new SqliteConnection(from, NO_KEYS);
     // The write lock keeps every other process from changing the file until the copy has committed.
     const { output } = await connection.transact('write', undefined, async (db) => {
       await prepareSource(db);

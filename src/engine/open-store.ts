@@ -1,6 +1,6 @@
 import type { Pool } from 'pg';
 import { invalid } from '../basics/errors.js';
-import { Keyring } from '../basics/keyring.js';
+import { NO_KEYS } from '../basics/keyring.js';
 import type { Logger } from '../basics/logger.js';
 import type { Seams } from '../core/index.js';
 import { SqliteStore } from '../store/sqlite/sqlite-store.js';
@@ -23,7 +23,7 @@ function explainBadUrl(error: unknown): never {
 export async function openStore(
   database: string | PostgresPool,
   schema: string,
-  keyring = new Keyring(),
+  keyring = NO_KEYS,
   logger?: Logger,
 ): Promise<Store<Seams>> {
   if (typeof database !== 'string' || isPostgres(database)) {

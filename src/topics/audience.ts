@@ -74,8 +74,8 @@ function isWalked({ unindexed, size }: CohortRow): boolean {
 }
 
 /** A publication for later may be started by a process that lacks its key. Its feeds then do all the judging. */
-function isUnopened({ payloads }: PreparedPublication): boolean {
-  return Object.values(payloads).some(isSealed);
+function isUnopened({ attributes, payloads }: PreparedPublication): boolean {
+  return [attributes, ...Object.values(payloads)].some(isSealed);
 }
 
 interface Draft {

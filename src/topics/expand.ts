@@ -203,8 +203,8 @@ export class Expansion {
       provider,
     );
     const { attributes, payload } = must((await this.#publications).get(publication));
-    const isRead = all.some(({ filter }) => filter?.startsWith('["payload"'));
-    const subject = new Subject(attributes, isRead ? this.#lock.db.keyring.open(payload) : null, terms.grp);
+    const { keyring } = this.#lock.db;
+    const subject = new Subject(keyring.open(attributes), keyring.open(payload), terms.grp);
     return (each) => subject.isFor(each);
   }
 

@@ -85,9 +85,11 @@ function toPrepared(row: Row, keyring: Keyring): PreparedPublication {
   return {
     topic,
     lane,
-    attributes,
     grp,
-    payloads: unlessSealed(() => treatPayloads(stored, keyring, 'open')) ?? stored,
+    ...(unlessSealed(() => ({
+      attributes: keyring.open(attributes),
+      payloads: treatPayloads(stored, keyring, 'open'),
+    })) ?? { attributes, payloads: stored }),
     extra: parseExtra(row.extra),
     costs: {},
     ...termsOf(row),

@@ -1,5 +1,6 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
+import { isSealed } from '../basics/keyring.js';
 import { type Contents, type Ending, ERASED, parseExtra, type Supplier, type Tx } from '../core/index.js';
 import { among, ByDialect, forEach, type Sql, sql } from '../store/sql.js';
 import { feedKeyOf } from './feed.js';
@@ -73,7 +74,13 @@ export const completeDeliveries: Supplier['complete'] = async (tx, spans, conten
     const publication = publications.get(number);
     if (publication && !contents.publications[id]) {
       const { topic, attributes, createdAt, payload } = publication;
-      contents.publications[id] = { id, topic, attributes: JSON.parse(attributes), createdAt, payload };
+      contents.publications[id] = {
+        id,
+        topic,
+        attributes: isSealed(attributes) ? attributes : JSON.parse(attributes),
+        createdAt,
+        payload,
+      };
     }
     const current = subscriptions.get(cohort)?.get(contents.subscribers[position] as number);
     if (parseExtra(contents.extras[position]).earlier) {

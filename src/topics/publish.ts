@@ -1,6 +1,7 @@
 import { must, notFound } from '../basics/errors.js';
 import { idFormatter, newSalt } from '../basics/ids.js';
 import type { Keyring } from '../basics/keyring.js';
+import { NO_KEYS } from '../basics/keyring.js';
 import {
   appendDeliveries,
   claimFor,
@@ -151,14 +152,14 @@ function toRow(
   const { topic, lane, attributes, extra, ttl, timing, source, rendered, grp = '' } = prepared;
   const costs = Object.entries(prepared.costs).filter(([, cost]) => typeof cost === 'number');
   // An alert about a missing key must reach every worker.
-  const { '': payload, ...payloads } =
-    topic === EVENTS_TOPIC ? prepared.payloads : treatPayloads(prepared.payloads, keyring, 'seal');
+  const sealer = topic === EVENTS_TOPIC ? NO_KEYS : keyring;
+  const { '': payload, ...payloads } = treatPayloads(prepared.payloads, sealer, 'seal');
   const expiresAt = ttl === undefined ? null : (later?.lastDueAt ?? now) + ttl;
   const made = atOnce.map((each) => toMade(each.cohort, each.recipients, must(reserved.get(each))));
   return {
     topic,
     lane,
-    attributes,
+    attributes: sealer.seal(attributes),
     extra: extra && treatExtra(JSON.stringify(extra), keyring, 'seal'),
     expiresAt,
     eraseAt: lane === URGENT && !later ? expiresAt : null,

@@ -21,8 +21,13 @@ async function application(store) {
     respond: () => ({ status: refusals-- > 0 ? 500 : 200, body: 'hush reply' }),
   });
   onTestFinished(() => fake.close());
-  const record = ({ provider, payload, options, subscription }) => {
-    got.push([provider, payload, options ?? subscription?.data]);
+  const record = ({ provider, payload, options, subscription, publication }) => {
+    got.push([
+      provider,
+      payload,
+      options ?? subscription?.data,
+      ...Object.values(publication?.attributes ?? {}),
+    ]);
     return { echo: 'hush result' };
   };
   const flow = workflow(async (ctx, input) => {
@@ -68,7 +73,11 @@ async function application(store) {
     await gatun.publish('events', { payload: 'hush event' });
     await gatun.publish('news', { payload: { private: { kind: 'wanted', text: 'hush later' } }, sendAt });
     await gatun.publish('news', { payload: { private: { kind: 'other', text: 'hush never' } }, sendAt });
-    await gatun.publish('list', { payload: 'hush unused', payloads: { spare: 'hush own' } });
+    await gatun.publish('list', {
+      attributes: { note: 'hush note' },
+      payload: 'hush unused',
+      payloads: { spare: 'hush own' },
+    });
     const plain = await gatun.send('work', {
       to: 'c',
       payload: 'hush plain',
@@ -96,7 +105,7 @@ async function application(store) {
     expect(got.map((each) => JSON.stringify(each)).sort()).toEqual(
       [
         ['spare', { private: { kind: 'wanted', text: 'hush later' } }, 'hush data'],
-        ['spare', 'hush own', 'hush imported'],
+        ['spare', 'hush own', 'hush imported', 'hush note'],
         ['work', 'hush plain', { token: 'hush option' }],
         ['spare', 'hush second', undefined],
         ['work', ['hush one', 'hush two'], undefined],
