@@ -3,7 +3,7 @@ export interface Encryption {
    * Each is 32 random bytes, in base64 or hex. The first seals and all open. With `'none'` first, nothing new is sealed.
    *
    * @example
-   * encryption: { keys: [process.env.GATUN_KEY_NEXT, process.env.GATUN_KEY_OLD] }
+   * encryption: { keys: [process.env.NEXT_KEY, process.env.OLD_KEY] }
    */
   keys: readonly (string | undefined)[];
 }
