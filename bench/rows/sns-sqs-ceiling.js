@@ -35,18 +35,24 @@ export const snsSqsCeiling = {
 
     const figures = {};
     for (const [way, perCall] of Object.entries(SIZES)) {
-      const count = 10 * size.count(way === 'single' ? 1500 : 4000);
-      async function warmRate(client) {
-        await rateOf(client, { TopicArn, QueueUrl, perCall, count: 10 * Math.ceil(count / 20) });
-        return rateOf(client, { TopicArn, QueueUrl, perCall, count });
-      }
-      figures[`${way}Rate`] = await warmRate(gatun);
-      figures[`${way}Ceiling`] = await warmRate(ceiling);
+      const traffic = { TopicArn, QueueUrl, perCall };
+      figures[`${way}Rate`] = await warmRate(gatun, traffic, size);
+      figures[`${way}Ceiling`] = await warmRate(ceiling, traffic, size);
     }
     await Promise.all([server.stop(), constants.kill()]);
     return figures;
   },
 };
+
+/** Rates differ tenfold between servers and machines, so the warm-up decides how many messages are timed. */
+async function warmRate(client, traffic, size) {
+  const countIn = (ms, rate) => 10 * Math.ceil((rate * ms) / 10_000);
+  const [warmUp, timed] = [size.duration(2000), size.duration(3000)];
+  let rate = 1000;
+  for (const end = now() + warmUp; now() < end; )
+    rate = await rateOf(client, { ...traffic, count: countIn(warmUp / 4, rate) });
+  return rateOf(client, { ...traffic, count: countIn(timed, rate) });
+}
 
 /** Messages a second, from the first publish until the last has been received and deleted. */
 async function rateOf(client, { TopicArn, QueueUrl, perCall, count }) {

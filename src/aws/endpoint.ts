@@ -21,6 +21,7 @@ import { type Context, type Incoming, type Reply, type Service, translate } from
 import { verifySignature } from './signature.js';
 import { sns } from './sns/protocol.js';
 import { CERTIFICATE_PATH, serveCertificate } from './sns/signing.js';
+import { SizeLimits } from './sns/size-limits.js';
 import { sqs } from './sqs/protocol.js';
 import { sqsQuery } from './sqs/query-protocol.js';
 
@@ -53,6 +54,7 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
   refuseShortKeys(keys, host, 'aws.credentials');
   const secrets = new Map(keys.map(({ name, key }) => [name, key]));
   const waits = new Waits(gatun.clock);
+  const sizeLimits = new SizeLimits(gatun);
   const bodies = new BodyReader(gatun.clock, MAX_BODY_BYTES);
 
   async function answer(request: Request, incoming: IncomingMessage): Promise<Reply> {
@@ -86,6 +88,7 @@ export async function startAwsEndpoint<P extends Providers, T extends Topics, W 
       const context: Context = {
         gatun,
         names: new Names(region, accountId, url ?? `http://${headers.host}`),
+        sizeLimits,
         accessKeyId,
         traceHeader: headers['x-amzn-trace-id'],
         hold: (work) => waits.hold(request, work),

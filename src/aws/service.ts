@@ -4,11 +4,13 @@ import { validate } from '../basics/validate.js';
 import type { Gatun } from '../engine/types.js';
 import { AwsError } from './errors.js';
 import type { Names } from './names.js';
+import type { SizeLimits } from './sns/size-limits.js';
 
 /** What an action works with. */
 export interface Context {
   gatun: Gatun;
   names: Names;
+  sizeLimits: SizeLimits;
   /** Empty for the one action that needs no signature. */
   accessKeyId: string;
   /** The request's `X-Amzn-Trace-Id`. */

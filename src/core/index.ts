@@ -116,7 +116,7 @@ export { changeGroupSettings } from './commands/groups.js';
 export { changeLimit } from './commands/limit.js';
 export { type Accepted, bytesOf, Packing, type Prepared } from './commands/packing.js';
 export { type Cutoffs, deleteBatch, pruneMessages } from './commands/prune.js';
-export { type PullReply, pull, pullFrom, type QueueTerms } from './commands/pull.js';
+export { type PullReply, type PullWant, pull, pullFrom, type QueueTerms } from './commands/pull.js';
 export { redirectBatch, wakeRetries } from './commands/redirect.js';
 export { type RedrivePlace, type RedriveStep, redriveBatch } from './commands/redrive.js';
 export {
@@ -133,7 +133,7 @@ export {
   parseReceipt,
   type Settlement,
   type Settling,
-  settle,
+  settleAndPull,
 } from './commands/settle.js';
 export {
   addDeliveries,

@@ -9,7 +9,7 @@ import {
   pollProviders,
   pull,
   type Seams,
-  settle,
+  settleAndPull,
   takeTurn,
 } from '../core/index.js';
 import { encryptionOperations } from '../encryption/operations.js';
@@ -40,7 +40,7 @@ import { probeWrite } from './storage-health.js';
 
 /** Every transaction. They run in the storage thread on SQLite, which finds them here by name. */
 export const OPERATIONS: readonly AnyOperation[] = [
-  ...[append, appendReplacing, takeTurn, pollProviders, findUnattended, attend, pull, settle],
+  ...[append, appendReplacing, takeTurn, pollProviders, findUnattended, attend, pull, settleAndPull],
   ...[announce, checkFormat, probeWrite, readStatus, prune],
   ...messageOperations,
   ...addressOperations,

@@ -1,29 +1,14 @@
 import { GatunError, messageOf } from '../basics/errors.js';
-import { GroupCommit } from '../basics/group-commit.js';
 import { fromJson } from '../basics/json.js';
-import {
-  BATCH,
-  parseHint,
-  pollProviders,
-  pull,
-  type Received,
-  type Settlement,
-  type Settling,
-  settle,
-} from '../core/index.js';
+import { parseHint, pollProviders, type Received, type Settling } from '../core/index.js';
 import { safeDetail } from '../runtime/redact.js';
 import { Repeat } from '../runtime/repeat.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { EVERYTHING } from '../store/store.js';
 import type { Topics } from '../topics/types.js';
 import type { Catalogue } from './catalogue.js';
-import { Receiver, type Want } from './receiver.js';
-
-/** This process's traffic with one queue. */
-interface Channel {
-  receiver: Receiver;
-  settling: GroupCommit<Settlement, boolean[]>;
-}
+import { Channel } from './channel.js';
+import type { Want } from './receiver.js';
 
 /** Where this process's consumers get their messages and hand them in, with the hints and polling that wake them. */
 export class Exchange {
@@ -80,16 +65,13 @@ export class Exchange {
 
   async settle(name: string, receipts: readonly string[], action: Settling): Promise<boolean[]> {
     await this.#catalogue.find(name);
-    return this.#channel(name).settling.add({ receipts, action }, receipts.length / BATCH);
+    return this.#channel(name).settle(receipts, action);
   }
 
   async close(): Promise<void> {
     this.#closed = new GatunError('closed', 'This Gatun instance is closed.');
     await this.#poll.stop();
-    for (const { receiver, settling } of this.#channels.values()) {
-      await receiver.close(this.#closed);
-      await settling.idle();
-    }
+    for (const channel of this.#channels.values()) await channel.close(this.#closed);
   }
 
   #render(
@@ -113,24 +95,7 @@ export class Exchange {
   }
 
   #channel(name: string): Channel {
-    const runtime = this.#runtime;
-    const terms = () => this.#catalogue.find(name);
-    const channel = this.#channels.get(name) ?? {
-      receiver: new Receiver({
-        clock: runtime.clock,
-        pull: async (want) => runtime.run(pull, { ...(await terms()), ...want }),
-        undo: async (messages) => {
-          await this.settle(
-            name,
-            messages.map(({ receipt }) => receipt),
-            { kind: 'undo' },
-          );
-        },
-      }),
-      settling: new GroupCommit(runtime.clock, async (settlements: Settlement[]) =>
-        runtime.run(settle, { ...(await terms()), settlements }),
-      ),
-    };
+    const channel = this.#channels.get(name) ?? new Channel(this.#runtime, () => this.#catalogue.find(name));
     this.#channels.set(name, channel);
     return channel;
   }

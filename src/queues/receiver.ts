@@ -1,21 +1,18 @@
 import type { Cancel, Clock } from '../basics/clock.js';
 import { sum } from '../basics/collections.js';
 import { NEVER } from '../basics/time.js';
-import type { PullReply } from '../core/index.js';
+import type { PullReply, PullWant } from '../core/index.js';
 
 export type Messages = PullReply['messages'];
 
-export interface Want {
-  max: number;
+export interface Want extends PullWant {
   wait: number;
-  visibility: number;
-  runs?: boolean;
   signal?: AbortSignal;
 }
 
 interface ReceiverOptions {
   clock: Clock;
-  pull(want: Pick<Want, 'max' | 'visibility' | 'runs'>): Promise<PullReply>;
+  pull(want: PullWant): Promise<PullReply>;
   /** Gives back messages whose caller left while they were being pulled. */
   undo(messages: Messages): Promise<void>;
 }

@@ -119,6 +119,24 @@ onEachStore((store) => {
     expect(bodies(await receive(QueueUrl)).map(({ length }) => length)).toEqual([2 ** 20]);
   });
 
+  test('a size limit that another server has changed is raised at once, and lowered within a second', async () => {
+    const { gatun, clock, sns, TopicArn } = await open('orders', { MaximumMessageSize: '2000' });
+    const publish = (bytes) => thrownBy(sns.publish({ TopicArn, Message: 'x'.repeat(bytes) }));
+    const setLimit = (MaximumMessageSize) => gatun.changeTopic('orders', () => ({ MaximumMessageSize }));
+    expect([await publish(2000), await publish(3000)]).toEqual(['nothing', 'InvalidParameterException']);
+    await setLimit('3000');
+    expect(await publish(3000)).toBe('nothing');
+    await setLimit('2000');
+    await clock.advance('1s');
+    expect([await publish(3000), await publish(2000)]).toEqual(['InvalidParameterException', 'nothing']);
+
+    await sns.setTopicAttributes({ TopicArn, AttributeName: 'MaximumMessageSize', AttributeValue: '1999' });
+    expect([await publish(2000), await publish(1999)]).toEqual(['InvalidParameterException', 'nothing']);
+    await gatun.deleteTopic('orders');
+    const batch = sns.publishBatch({ TopicArn, PublishBatchRequestEntries: [{ Id: 'a', Message: 'x' }] });
+    expect([await thrownBy(batch), await publish(1999)]).toEqual(['NotFoundException', 'NotFoundException']);
+  });
+
   test('an attribute may be named like a property of every object', async () => {
     const { sns, TopicArn, subscribe, receive } = await open();
     const { QueueUrl } = await subscribe('raw', RAW);
@@ -227,11 +245,15 @@ onEachStore((store) => {
       expect(bodies(await receive(QueueUrl))).toEqual(['kept']);
   });
 
-  test('a subscription cannot end while a hold keeps its messages out of the queue', async () => {
+  test('a subscription cannot end while a hold keeps its messages out of the queue, but its neighbour can', async () => {
     const { gatun, sns, TopicArn, subscribe, receive } = await open();
     const { SubscriptionArn, QueueUrl } = await subscribe('a', RAW);
+    const neighbour = await subscribe('b', RAW);
     await gatun.pause({ provider: 'a' });
     await sns.publish({ TopicArn, Message: 'kept' });
+    await sns.unsubscribe({ SubscriptionArn: neighbour.SubscriptionArn });
+    expect(bodies(await receive(neighbour.QueueUrl))).toEqual(['kept']);
+    await expect(sns.deleteTopic({ TopicArn })).rejects.toThrow(/Resume it first/);
     await expect(sns.unsubscribe({ SubscriptionArn })).rejects.toThrow(/Resume it first/);
     await gatun.resume({ provider: 'a' });
     await sns.unsubscribe({ SubscriptionArn });

@@ -30,4 +30,22 @@ onEachStore((store) => {
     await api('DELETE /v1/queues/jobs');
     expect((await api('GET /v1/queues/jobs')).status).toBe(404);
   });
+
+  test('an admin redrives dead letters to where they failed, or to another queue', async () => {
+    const gatun = await store.open();
+    const { api } = await serve(gatun);
+    const redrive = (body, init) => api('POST /v1/queues/stuck/redrive', body, init);
+    const take = async (name) => (await gatun.receive(name, { max: 10 })).map(({ payload }) => payload);
+    for (const name of ['stuck', 'other']) await gatun.putQueue(name);
+    await gatun.putQueue('jobs', { visibility: 0, maxReceives: 1, deadLetter: 'stuck' });
+    await gatun.send('jobs', { payload: 'failed' });
+    await gatun.send('stuck', { payload: 'direct' });
+    expect([await take('jobs'), await take('jobs')]).toEqual([['failed'], []]);
+
+    const refused = [redrive({}, { as: 'consume' }), redrive({ to: 'stuck' }), redrive({ to: 'none' })];
+    expect((await Promise.all(refused)).map(({ status }) => status)).toEqual([403, 400, 404]);
+    expect((await redrive()).body).toEqual({ moved: 1, left: 1 });
+    expect((await redrive({ to: 'other' })).body).toEqual({ moved: 1, left: 0 });
+    expect([await take('jobs'), await take('other')]).toEqual([['failed'], ['direct']]);
+  });
 });

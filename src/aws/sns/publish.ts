@@ -4,7 +4,6 @@ import { invalid, messageOf, must } from '../../basics/errors.js';
 import { toUuid } from '../../basics/ids.js';
 import { isoTime } from '../../basics/time.js';
 import { fields, lineSchema, validate } from '../../basics/validate.js';
-import type { TopicSummary } from '../../topics/types.js';
 import { unsupported } from '../attribute-values.js';
 import { checkBatchSize, entriesSchema, runBatch } from '../batch.js';
 import { AwsError } from '../errors.js';
@@ -20,7 +19,8 @@ import {
 import { isFifo, nameInArn } from '../names.js';
 import { action, type Context } from '../service.js';
 import { toAttributes } from './notification.js';
-import { findTopic, MESSAGE_BYTES } from './topics.js';
+import { maxBytesOf } from './size-limits.js';
+import { findTopic } from './topics.js';
 
 const messageSchema = fields({
   Message: z.string().min(1, 'Empty message'),
@@ -50,12 +50,16 @@ function readAttributes(given: unknown): MessageAttributes {
 /** Checks one message, and returns what publishes it. */
 type Prepare = (message: unknown) => () => Promise<object>;
 
-function maxBytesOf(topic: TopicSummary | undefined): number {
-  return Number(topic?.metadata.MaximumMessageSize ?? MESSAGE_BYTES.usual);
-}
-
-function preparer({ gatun, traceHeader }: Context, name: string, topic: TopicSummary | undefined): Prepare {
-  const maxBytes = maxBytesOf(topic);
+/** `bytes` is the size of the whole request. */
+async function preparer(
+  { gatun, sizeLimits, traceHeader }: Context,
+  arn: string,
+  bytes: number,
+): Promise<{ prepare: Prepare; maxBytes: number }> {
+  const name = nameInArn('topic', arn, 'TopicArn');
+  // Settings from memory could drop a FIFO message as a repeat, so its topic is always read.
+  const topic = isFifo(name) ? await findTopic(gatun, arn) : undefined;
+  const maxBytes = topic ? maxBytesOf(topic) : await sizeLimits.forRequest(name, bytes);
   const target = {
     name,
     createdAt: topic?.createdAt,
@@ -63,7 +67,7 @@ function preparer({ gatun, traceHeader }: Context, name: string, topic: TopicSum
     perGroup: topic?.metadata.FifoThroughputScope === 'MessageGroup',
   };
 
-  return (given) => {
+  const prepare: Prepare = (given) => {
     const message = validate(messageSchema, given);
     const { Message, Subject: subject, MessageStructure, MessageGroupId: group } = message;
     const typed = readAttributes(message.MessageAttributes);
@@ -87,6 +91,7 @@ function preparer({ gatun, traceHeader }: Context, name: string, topic: TopicSum
       return { MessageId: toUuid(id), SequenceNumber: dedupe && sequenceNumber('pub', id) };
     };
   };
+  return { prepare, maxBytes };
 }
 
 export const publishActions = {
@@ -98,12 +103,9 @@ export const publishActions = {
     }),
     async (context, { TopicArn, TargetArn, PhoneNumber, ...message }) => {
       if (TopicArn && TargetArn) throw invalid('TargetArn', 'give this or TopicArn, not both');
-      const arn = TopicArn || TargetArn || '';
-      const name = nameInArn('topic', arn, 'TopicArn');
-      // Publishing finds a missing topic by itself, so a message that any topic would take is spared this read.
-      const needsTopic =
-        isFifo(name) || sizeOfEntry(message.Message, message.MessageAttributes) > MESSAGE_BYTES.least;
-      return preparer(context, name, needsTopic ? await findTopic(context.gatun, arn) : undefined)(message)();
+      const bytes = sizeOfEntry(message.Message, message.MessageAttributes);
+      const { prepare } = await preparer(context, TopicArn || TargetArn || '', bytes);
+      return prepare(message)();
     },
   ),
 
@@ -114,20 +116,20 @@ export const publishActions = {
       PublishBatchRequestEntries: z.preprocess((given) => given || undefined, entriesSchema),
     }),
     async (context, { TopicArn, PublishBatchRequestEntries: entries }) => {
-      const topic = await findTopic(context.gatun, TopicArn);
-      checkBatchSize(
-        sum(entries.map((entry) => sizeOfEntry(entry.Message, entry.MessageAttributes))),
-        maxBytesOf(topic),
-      );
-      const prepare = preparer(context, topic.name, topic);
+      const bytes = sum(entries.map((entry) => sizeOfEntry(entry.Message, entry.MessageAttributes)));
+      const { prepare, maxBytes } = await preparer(context, TopicArn, bytes);
+      checkBatchSize(bytes, maxBytes);
       // As on AWS, one bad entry refuses the whole request.
       const prepared: ReturnType<Prepare>[] = [];
-      return runBatch(
+      const result = await runBatch(
         context,
         entries,
         () => must(prepared.shift())(),
         ({ Id, ...message }) => void prepared.push(prepare(message)),
       );
+      // A missing topic fails the request as a whole.
+      if (result.Successful.length === 0) await findTopic(context.gatun, TopicArn);
+      return result;
     },
   ),
 };

@@ -13,10 +13,8 @@ import {
   unsupported,
   withoutUnset,
 } from '../attribute-values.js';
-import { AwsError } from '../errors.js';
 import { parseJson } from '../input.js';
 import { isFifo, nameInArn } from '../names.js';
-import { lookUpQueue } from '../sqs/queues.js';
 import { effectivePolicy, toRetry } from './delivery-policy.js';
 import { type SnsSubscription, snsOf } from './notification.js';
 import { SIGNATURE_VERSIONS } from './signing.js';
@@ -160,18 +158,4 @@ export async function* allSubscriptions(gatun: Gatun, topic: string): AsyncGener
     yield* page.items;
     cursor = page.next;
   } while (cursor);
-}
-
-/** Brings what was published so far into the provider's queue, where a change of subscription cannot touch it. */
-export async function deliverPublished(gatun: Gatun, topic: string, provider: string): Promise<void> {
-  if (!(await lookUpQueue(gatun, provider))) return;
-  await gatun.countQueue(provider);
-  // A hold keeps publications out of the queue, and the change would then lose or alter them.
-  const { items } = await gatun.listPublications({ topic, limit: 1000 });
-  const isHeld = items.some(
-    ({ state, cohorts }) =>
-      state === 'held' && cohorts.some((cohort) => cohort.provider === provider && cohort.counts.waiting > 0),
-  );
-  if (isHeld)
-    throw new AwsError('ConcurrentAccess', `A hold keeps messages for ${provider} waiting. Resume it first.`);
 }

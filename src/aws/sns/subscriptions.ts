@@ -9,14 +9,10 @@ import { type AttributeValues, attributeValuesSchema, flag, withoutUnset } from 
 import { type Names, nameInArn } from '../names.js';
 import { action, type Context } from '../service.js';
 import { askToConfirm, newToken } from './confirmation.js';
+import { deliverPublished } from './deliver-published.js';
 import { effectivePolicy } from './delivery-policy.js';
 import { type SnsSubscription, snsOf } from './notification.js';
-import {
-  addSubscription,
-  changedAttributes,
-  changeSubscription,
-  deliverPublished,
-} from './stored-subscription.js';
+import { addSubscription, changedAttributes, changeSubscription } from './stored-subscription.js';
 import { endpointOf, type Target, targetOf } from './target.js';
 import { findTopic, PAGE } from './topics.js';
 
@@ -119,7 +115,7 @@ export const subscriptionActions = {
       nameInArn('subscription', SubscriptionArn, 'SubscriptionArn'),
     );
     if (!subscription) return undefined;
-    await deliverPublished(gatun, subscription.topic, subscription.provider);
+    await deliverPublished(gatun, subscription.topic, [subscription.provider]);
     await gatun.unsubscribe(subscription.topic, subscription.id);
     return undefined;
   }),
@@ -168,7 +164,7 @@ export const subscriptionActions = {
     }),
     async (context, { SubscriptionArn, AttributeName, AttributeValue }) => {
       const { subscription } = await findSubscription(context, SubscriptionArn);
-      await deliverPublished(context.gatun, subscription.topic, subscription.provider);
+      await deliverPublished(context.gatun, subscription.topic, [subscription.provider]);
       await changeSubscription(context.gatun, subscription, (sns) => ({
         ...sns,
         attributes: changedAttributes(sns.attributes, { [AttributeName]: AttributeValue }),

@@ -15,16 +15,16 @@ import {
 } from '../attribute-values.js';
 import { checkNewName, isFifo, nameInArn } from '../names.js';
 import { action } from '../service.js';
+import { deliverPublished } from './deliver-published.js';
 import { effectiveTopicPolicy } from './delivery-policy.js';
 import { SNS_HTTP } from './http-provider.js';
 import { snsOf } from './notification.js';
 import { SIGNATURE_VERSIONS } from './signing.js';
-import { allSubscriptions, changeSubscription, deliverPublished, INHERITED } from './stored-subscription.js';
+import { MESSAGE_BYTES } from './size-limits.js';
+import { allSubscriptions, changeSubscription, INHERITED } from './stored-subscription.js';
 import { tagsOf, tagsSchema, withTags } from './tags.js';
 
 export const PAGE = 100;
-/** What a topic's `MaximumMessageSize` can be. */
-export const MESSAGE_BYTES = { least: 1024, usual: 256 * 1024, most: 1024 * 1024 };
 
 /** Delivery logs need a role, so a rate alone asks for nothing. Terraform sets each to 0. */
 const deliveryLogs = ['Application', 'Firehose', 'HTTP', 'Lambda', 'SQS'].flatMap((kind) => [
@@ -112,12 +112,17 @@ export const topicActions = {
     },
   ),
 
-  DeleteTopic: action(fields({ TopicArn: z.string() }), async ({ gatun }, { TopicArn }) => {
+  DeleteTopic: action(fields({ TopicArn: z.string() }), async ({ gatun, sizeLimits }, { TopicArn }) => {
     const name = nameInArn('topic', TopicArn, 'TopicArn');
     const topic = await gatun.getTopic(name);
     if (!topic) return undefined;
-    for (const { provider } of topic.cohorts) await deliverPublished(gatun, name, provider);
+    await deliverPublished(
+      gatun,
+      name,
+      topic.cohorts.map(({ provider }) => provider),
+    );
     await gatun.deleteTopic(name);
+    sizeLimits.forget(name);
     return undefined;
   }),
 
@@ -154,11 +159,12 @@ export const topicActions = {
 
   SetTopicAttributes: action(
     fields({ TopicArn: z.string(), AttributeName: z.string(), AttributeValue: z.string().default('') }),
-    async ({ gatun }, { TopicArn, AttributeName, AttributeValue }) => {
+    async ({ gatun, sizeLimits }, { TopicArn, AttributeName, AttributeValue }) => {
       const name = nameInArn('topic', TopicArn, 'TopicArn');
       await gatun.changeTopic(name, (current) =>
         changed(name, found(current, 'topic', name), { [AttributeName]: AttributeValue }),
       );
+      sizeLimits.forget(name);
       if (!INHERITED.includes(AttributeName)) return undefined;
       for await (const subscription of allSubscriptions(gatun, name)) {
         if (snsOf(subscription) && subscription.state !== 'optedOut')

@@ -25,7 +25,8 @@ export interface QueueTerms extends Pick<Ask, 'policy' | 'renders' | 'categories
   visibility: number;
 }
 
-interface PullRequest extends QueueTerms {
+export interface PullWant {
+  visibility: number;
   /** With zero, the queue is only brought up to the present. */
   max: number;
   /** All go to one consumer, so an ordered group may give several. */
@@ -46,7 +47,7 @@ export const MAX_PULLED_BYTES = 16 * 2 ** 20;
 export const pull = operation('core.pull', 'write', pullFrom);
 
 /** A queue's turn. What the rules grant is leased to its consumer until its visibility ends. */
-export async function pullFrom(tx: Tx, request: PullRequest): Promise<PullReply> {
+export async function pullFrom(tx: Tx, request: QueueTerms & PullWant): Promise<PullReply> {
   const { provider, policy, renders, categories, max } = request;
   const ledger = await openQueue(tx, request);
   const { state, now } = ledger;

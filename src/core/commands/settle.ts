@@ -8,11 +8,11 @@ import { nextCatchUp } from '../catch-up.js';
 import { giveBack } from '../endings.js';
 import { Judge } from '../failures/judge.js';
 import { endLapsed, takeFromConsumers } from '../failures/lapses.js';
-import { operation } from '../operation.js';
+import { operation, type Tx } from '../operation.js';
 import { changed, type Span, withAttempts } from '../span.js';
 import type { Ledger } from '../tables/ledger.js';
 import { loadMessages } from '../tables/messages.js';
-import { openQueue, type QueueTerms } from './pull.js';
+import { openQueue, type PullWant, pullFrom, type QueueTerms } from './pull.js';
 
 /** Which receipts of a message count: that of its latest receive, that only while it is hidden, or any. */
 export const ACCEPTED_RECEIPTS = ['latest', 'hidden', 'any'] as const;
@@ -37,44 +37,55 @@ export function parseReceipt(receipt: string): Receipt | undefined {
   return parsed && { id: parsed.id, salt: parsed.salt, token: must(token) };
 }
 
-/** Does what consumers ask of their messages. Says of each receipt whether it still stood for its message. */
-export const settle = operation(
-  'core.settle',
+/** All that one process's consumers ask of a queue at one moment. It shares a commit, which is most of its cost. */
+export const settleAndPull = operation(
+  'core.settleAndPull',
   'write',
-  async (tx, request: QueueTerms & { settlements: Settlement[] }): Promise<boolean[][]> => {
-    const { provider, policy, settlements } = request;
-    const ledger = await openQueue(tx, request);
-    const { state, now } = ledger;
-    const wasDueAt = nextCatchUp(state);
-    const ids = settlements.flatMap(({ receipts }) =>
-      receipts.flatMap((receipt) => parseReceipt(receipt)?.id ?? []),
-    );
-    const found = await ledger.find(sql`last_id ${among(ids)} AND provider || '' = ${provider}`);
-    const spans = new Map(found.map((span) => [span.lastId, span]));
-
-    const ended: { span: Span; action: Settling }[] = [];
-    const results = settlements.map(({ receipts, action }) =>
-      receipts.map(parseReceipt).map((receipt) => {
-        const span = receipt && spans.get(receipt.id);
-        if (!span || !allows(span, receipt, action, now)) return false;
-        if (action.kind === 'extend') {
-          const hidden = changed(span, { wakeAt: now + action.visibility });
-          spans.set(span.lastId, hidden);
-          ledger.store(hidden);
-        } else {
-          spans.delete(span.lastId);
-          ended.push({ span, action });
-        }
-        return true;
-      }),
-    );
-    await end(ledger, policy, ended);
-    await endLapsed(ledger, policy);
-    await ledger.flush();
-    if (ledger.wokenLanes.size > 0 || nextCatchUp(state) < wasDueAt) ledger.notify();
-    return results;
-  },
+  async (
+    tx,
+    { terms, settlements, want }: { terms: QueueTerms; settlements: Settlement[]; want?: PullWant },
+  ) => ({
+    stood: settlements.length > 0 ? await settle(tx, terms, settlements) : [],
+    pulled: want && (await pullFrom(tx, { ...terms, ...want })),
+  }),
 );
+
+/** Does what consumers ask of their messages. Says of each receipt whether it still stood for its message. */
+async function settle(tx: Tx, terms: QueueTerms, settlements: readonly Settlement[]): Promise<boolean[][]> {
+  const { provider, policy } = terms;
+  const ledger = await openQueue(tx, terms);
+  const { state, now } = ledger;
+  const wasDueAt = nextCatchUp(state);
+  const parsed = settlements.map(({ receipts, action }) => ({
+    receipts: receipts.map(parseReceipt),
+    action,
+  }));
+  const ids = parsed.flatMap(({ receipts }) => receipts.flatMap((receipt) => receipt?.id ?? []));
+  const found = await ledger.find(sql`last_id ${among(ids)} AND provider || '' = ${provider}`);
+  const spans = new Map(found.map((span) => [span.lastId, span]));
+
+  const ended: { span: Span; action: Settling }[] = [];
+  const results = parsed.map(({ receipts, action }) =>
+    receipts.map((receipt) => {
+      const span = receipt && spans.get(receipt.id);
+      if (!span || !allows(span, receipt, action, now)) return false;
+      if (action.kind === 'extend') {
+        const hidden = changed(span, { wakeAt: now + action.visibility });
+        spans.set(span.lastId, hidden);
+        ledger.store(hidden);
+      } else {
+        spans.delete(span.lastId);
+        ended.push({ span, action });
+      }
+      return true;
+    }),
+  );
+  await end(ledger, policy, ended);
+  await endLapsed(ledger, policy);
+  await ledger.flush();
+  if (ledger.wokenLanes.size > 0 || nextCatchUp(state) < wasDueAt) ledger.notify();
+  return results;
+}
 
 function allows(
   { salt, stage, wakeAt, attempts }: Span,

@@ -1,0 +1,42 @@
+import { found, must } from '../../basics/errors.js';
+import { SECOND } from '../../basics/time.js';
+import type { Gatun } from '../../engine/types.js';
+import type { TopicSummary } from '../../topics/types.js';
+
+/** What a topic's `MaximumMessageSize` can be. */
+export const MESSAGE_BYTES = { least: 1024, usual: 256 * 1024, most: 1024 * 1024 };
+
+const REMEMBER_FOR = SECOND;
+const MAX_REMEMBERED = 10_000;
+
+export function maxBytesOf({ metadata }: TopicSummary): number {
+  return Number(metadata.MaximumMessageSize ?? MESSAGE_BYTES.usual);
+}
+
+/** Spares most publishes a read of their topic. A limit from memory only ever admits: a refusal rests on a new read. */
+export class SizeLimits {
+  readonly #gatun: Gatun;
+  readonly #known = new Map<string, { limit: Promise<number>; readAt: number }>();
+
+  constructor(gatun: Gatun) {
+    this.#gatun = gatun;
+  }
+
+  /** A limit to judge a request of this size by. */
+  async forRequest(topic: string, bytes: number): Promise<number> {
+    if (bytes <= MESSAGE_BYTES.least) return MESSAGE_BYTES.least;
+    const now = this.#gatun.clock.now();
+    const known = this.#known.get(topic);
+    const remembered = known && now - known.readAt < REMEMBER_FOR ? await known.limit.catch(() => 0) : 0;
+    if (bytes <= remembered) return remembered;
+
+    const limit = this.#gatun.getTopic(topic).then((summary) => maxBytesOf(found(summary, 'topic', topic)));
+    this.#known.set(topic, { limit, readAt: now });
+    if (this.#known.size > MAX_REMEMBERED) this.forget(must(this.#known.keys().next().value));
+    return limit;
+  }
+
+  forget(topic: string): void {
+    this.#known.delete(topic);
+  }
+}
