@@ -2,7 +2,8 @@ import { conflict, must } from '../basics/errors.js';
 import { isoTime, SECOND } from '../basics/time.js';
 import { lockProvider, operation, type RedriveStep, type Tx } from '../core/index.js';
 import { insertOne, sql } from '../store/sql.js';
-import { moveBatch } from './redrive.js';
+import { tombstones } from './deletion.js';
+import { moveBatch, type RedriveTerms } from './redrive.js';
 import { NEXT_REVISION } from './revision.js';
 import type { Redrive } from './types.js';
 
@@ -87,18 +88,20 @@ export const cancelRedrive = operation(
 export const advanceRedrive = operation(
   'queues.advanceRedrive',
   'write',
-  async (tx, { queue, queues }: Pick<RedriveStep, 'queues'> & { queue: string }): Promise<boolean> => {
+  async (tx, terms: RedriveTerms): Promise<boolean> => {
+    const { queue } = terms;
     const { now } = await lockProvider(tx, queue);
     const [row] = await rowsOf(tx, queue);
     if (row?.state !== 'running' || row.nextAt > now) return false;
     const { destination, perSecond, place } = row;
     const step = await moveBatch(tx, {
-      queue,
-      queues,
+      ...terms,
       to: destination ?? undefined,
       max: perSecond ?? undefined,
       after: place ? JSON.parse(place) : undefined,
     });
+    // The destination may be in the config of other processes only, which then do the work.
+    if (!step && !(await tombstones.has(tx.db, must(destination)))) return false;
     const { moved = 0, left = 0, next } = step ?? {};
     save(tx, {
       ...row,

@@ -1,3 +1,4 @@
+import type { RedriveTerms } from './redrive.js';
 import { queue } from '../adapters/queue.js';
 import { resolveProvider } from '../adapters/resolve.js';
 import { invalid, must, notFound } from '../basics/errors.js';
@@ -46,11 +47,6 @@ export class Catalogue {
     return this.#runtime.providerNames.filter((name) => this.#runtime.provider(name).adapter.pull);
   }
 
-  /** Each queue's time to live. */
-  get ttls(): Map<string, number | undefined> {
-    return new Map(this.names.map((name) => [name, this.#runtime.provider(name).defaults.ttl]));
-  }
-
   isConfigured(name: string): boolean {
     return this.#configured.has(name);
   }
@@ -78,6 +74,11 @@ export class Catalogue {
         : { ...policy, queue: { ...must(policy.queue), deadLetter } };
     const { renders, categories } = this.#runtime;
     return { provider: name, policy: inForce, renders, categories, visibility };
+  }
+
+  redriveTermsOf(queue: string): RedriveTerms {
+    const queues = new Map(this.names.map((name) => [name, this.#runtime.provider(name).defaults.ttl]));
+    return { queue, queues, isOrdered: this.termsOf(queue).policy.limits.perGroup.ordered === true };
   }
 
   checkDeadLetter(name: string, deadLetter: string | undefined, field: string): void {

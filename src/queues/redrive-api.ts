@@ -34,7 +34,7 @@ export function redriveApi(
       const total = { moved: 0, left: 0 };
       let after: RedrivePlace | undefined;
       do {
-        const step = await runtime.run(redriveStep, { queue, to, queues: catalogue.ttls, after });
+        const step = await runtime.run(redriveStep, { ...catalogue.redriveTermsOf(queue), to, after });
         if (!step) throw notFound('queue', must(to));
         total.moved += step.moved;
         total.left += step.left;

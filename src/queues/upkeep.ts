@@ -1,3 +1,4 @@
+import type { RedriveTerms } from './redrive.js';
 import type { QueueTerms } from '../core/index.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { advanceRedrive } from './background-redrives.js';
@@ -16,7 +17,7 @@ export class Upkeep {
 
   /** Does one batch of each. Says whether there is more to do at once. */
   async advance(catalogue: {
-    ttls: Map<string, number | undefined>;
+    redriveTermsOf(queue: string): RedriveTerms;
     termsOf(queue: string): QueueTerms;
   }): Promise<boolean> {
     const runtime = this.#runtime;
@@ -30,7 +31,7 @@ export class Upkeep {
     this.#steps = steps;
     let more = [...steps.values()].some(Boolean);
     for (const queue of redriven.filter(isKnown))
-      if (await runtime.run(advanceRedrive, { queue, queues: catalogue.ttls })) more = true;
+      if (await runtime.run(advanceRedrive, catalogue.redriveTermsOf(queue))) more = true;
     return more;
   }
 }

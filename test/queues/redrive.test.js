@@ -64,4 +64,34 @@ onEachStore((store) => {
     expect(payloads([...(await take()), ...(await take())])).toEqual(numbers);
     expect(await gatun.countQueue('stuck')).toMatchObject({ ready: 1500 });
   });
+
+  test('in an ordered group, nothing is moved past a message that is received', async () => {
+    const ordered = queue({ perGroup: { ordered: true } });
+    const clock = virtualClock();
+    const gatun = await store.open({ clock, providers: { jobs: ordered, stuck: ordered } });
+    const send = (payload) => gatun.send('stuck', { payload, group: payload[0] });
+    await send('a1');
+    await gatun.receive('stuck', { visibility: '1m' });
+    for (const payload of ['a2', 'b1']) await send(payload);
+    expect(await gatun.redrive('stuck', { to: 'jobs' })).toEqual({ moved: 1, left: 0 });
+    await clock.advance('1m');
+    expect(await gatun.redrive('stuck', { to: 'jobs' })).toEqual({ moved: 2, left: 0 });
+    expect(payloads(await gatun.receive('jobs', { max: 5, runs: true }))).toEqual(['b1', 'a1', 'a2']);
+  });
+
+  test('a redrive in the background waits for a process that has its destination in the config', async () => {
+    const shared = { ...store.empty(), clock: virtualClock() };
+    const withJobs = () => store.open({ ...shared, providers: { jobs: queue() } });
+    const first = await withJobs();
+    await first.putQueue('stuck');
+    const without = await store.open(shared);
+    for (const payload of range(3)) await first.send('stuck', { payload });
+    await first.startRedrive('stuck', { to: 'jobs', perSecond: 1 });
+    await first.close();
+    await shared.clock.advance('2s');
+    const next = await withJobs();
+    await shared.clock.advance('3s');
+    expect(await without.listRedrives('stuck')).toMatchObject([{ state: 'completed', moved: 3 }]);
+    expect(payloads(await next.receive('jobs', { max: 5 }))).toEqual(range(3));
+  });
 });

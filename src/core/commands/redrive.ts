@@ -22,6 +22,8 @@ export interface RedriveStep {
   to?: string;
   /** The queues that exist, each with its time to live. */
   queues: ReadonlyMap<string, number | undefined>;
+  /** The queue's groups are ordered, so what is behind a received message must not pass it. */
+  isOrdered: boolean;
   max?: number;
   after?: RedrivePlace;
 }
@@ -29,17 +31,22 @@ export interface RedriveStep {
 /** The order of the index, which is also each group's own. */
 const ORDER = sql`grp, lane, stage, source, rank, last_id`;
 
+const NONE_PULLED_AHEAD = sql`(grp = '' OR NOT EXISTS (
+  SELECT 1 FROM gatun.waiting p
+  WHERE p.provider = waiting.provider AND p.grp = waiting.grp AND p.lane = waiting.lane AND p.stage = 'pulled'))`;
+
 /** Moves one batch of a queue's waiting messages to other queues. Those with nowhere to go are `left`. */
 export async function redriveBatch(
   lock: Lock,
-  { to, queues, max = BATCH, after }: RedriveStep,
+  { to, queues, isOrdered, max = BATCH, after }: RedriveStep,
 ): Promise<{ moved: number; left: number; next?: RedrivePlace }> {
   const ledger = Ledger.of(lock);
   const { tx, provider } = ledger;
   // A delivery may rank a fraction of a millisecond ahead of the clock.
   const dueBy = after?.dueBy ?? ledger.now + 1;
   const stored = await ledger.find(sql`
-    provider = ${provider} AND stage <> 'pulled' AND rank < ${dueBy} AND ${allOf(after && isBehind(after))}
+    provider = ${provider} AND stage <> 'pulled' AND rank < ${dueBy}
+      AND ${allOf(after && isBehind(after), isOrdered && NONE_PULLED_AHEAD)}
     ORDER BY ${ORDER} LIMIT ${max + 1}`);
   const spans = firstMessages(stored, max, after?.last[5]);
   const last = spans.at(-1);
