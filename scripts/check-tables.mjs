@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join, sep } from 'node:path';
 
 const TABLES =
-  'messages|message_history|inbox|waiting|queues|groups|leases|outcomes|providers|idempotency_keys|cap_uses';
+  'messages|message_history|inbox|waiting|queues|groups|group_counts|leases|outcomes|providers|idempotency_keys|cap_uses';
 const SQL = new RegExp(
   `(?:FROM|JOIN|INTO|UPDATE)\\s+gatun\\.(?:${TABLES})\\b|\\b(?:insert|insertOne|update|deleteBatch)\\((?:db,\\s*)?\\s*'(?:${TABLES})'`,
 );

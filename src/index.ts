@@ -33,6 +33,7 @@ export {
   Unknown,
 } from './adapters/verdict-errors.js';
 export { type WebhookMessageOptions, type WebhookOptions, webhook } from './adapters/webhook/webhook.js';
+export type * from './addresses/types.js';
 export type { Clock } from './basics/clock.js';
 export { type ErrorCode, GatunError } from './basics/errors.js';
 export type { Logger } from './basics/logger.js';

@@ -1,5 +1,6 @@
 import { lockProvider, operation } from '../core/index.js';
 import { sql } from '../store/sql.js';
+import { listPending } from '../topics/pending.js';
 import { messageAddresses } from './messages.js';
 import { subscriptionAddresses } from './subscriptions.js';
 import { suppressedAddresses } from './suppressions.js';
@@ -62,4 +63,4 @@ export const saveKeying = operation(
   },
 );
 
-export const addressOperations = [readAddresses, storeKeys, readKeyings, saveKeying];
+export const addressOperations = [readAddresses, storeKeys, readKeyings, saveKeying, listPending];

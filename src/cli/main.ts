@@ -28,6 +28,7 @@ import {
   unsubscribe,
   updateSubscription,
 } from './commands/subscriptions.js';
+import { address, endpoint, groups } from './commands/support.js';
 import { optOut, restore, suppress, suppressions } from './commands/suppressions.js';
 import { topics } from './commands/topics.js';
 import { why } from './commands/why.js';
@@ -37,7 +38,7 @@ import { json, print } from './terminal.js';
 const COMMANDS = {
   'Set up and run:': [demo, init, check, serve, work, backup, copy],
   'Send:': [send, publish],
-  'See what is going on:': [status, why, messages, holds, suppressions, schedules],
+  'See what is going on:': [status, why, address, groups, messages, holds, suppressions, schedules],
   'Step in:': [
     pause,
     resume,
@@ -62,7 +63,7 @@ const COMMANDS = {
     probe,
     publications,
   ],
-  'Webhooks:': [rotateSecret, keys],
+  'Webhooks:': [endpoint, rotateSecret, keys],
   'Queues and workflows:': [queues, runs],
 };
 

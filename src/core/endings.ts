@@ -61,7 +61,6 @@ export function giveBack(ledger: Ledger, span: Span, changes: Partial<Span> = {}
     ledger.finish(span, 'sending', successor ? replacedBy(successor) : CANCELLED);
     return;
   }
-  ledger.move(span, 'sending', 'waiting');
   // Those that were leased when an outage began missed the call to fall back.
   const fallbackAt = nextLookAt(ledger, span);
   const waiting = changed(span, {
@@ -70,6 +69,7 @@ export function giveBack(ledger: Ledger, span: Span, changes: Partial<Span> = {}
     fallbackAt,
     ...changes,
   });
+  ledger.move(changes.grp === undefined ? span : waiting, 'sending', 'waiting');
   ledger.add(waiting);
   if (deadlineOf(waiting) <= ledger.now) ledger.state.due.deadline = ledger.now;
 }

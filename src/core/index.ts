@@ -116,7 +116,7 @@ export { eraseSuppressions, forgetAddresses, readTroubledGroups } from './comman
 export { changeGroupSettings } from './commands/groups.js';
 export { changeLimit } from './commands/limit.js';
 export { type Accepted, bytesOf, Packing, type Prepared } from './commands/packing.js';
-export { type Cutoffs, deleteBatch, pruneMessages } from './commands/prune.js';
+export { type Cutoffs, deleteBatch, pruneFailures, pruneMessages } from './commands/prune.js';
 export { type PullReply, pull, type QueueTerms } from './commands/pull.js';
 export { redirectBatch, wakeRetries } from './commands/redirect.js';
 export {
@@ -174,6 +174,14 @@ export { LEASE_TERM } from './turn/workers.js';
 // Read models
 
 export {
+  readArrivals,
+  readGroupCounts,
+  readGroupFront,
+  readGroups,
+  readStoppedNames,
+  readTopGroups,
+} from './reads/groups.js';
+export {
   type Located,
   locate,
   locateOne,
@@ -194,6 +202,7 @@ export {
   readFronts,
   readGroup,
   readNextToWake,
+  readOldestReady,
   readProviderNames,
   readProviderStates,
   readStoppedGroups,
@@ -204,6 +213,7 @@ export { type Search, searchMessages } from './reads/search.js';
 // Holds, suppressions, keys and the state of providers
 
 export { MAX_DIGEST_BYTES } from './digests.js';
+export { forgetEarlierAddresses } from './tables/earlier-addresses.js';
 export { toGate } from './tables/groups.js';
 export {
   ANNOUNCED,

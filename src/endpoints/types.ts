@@ -1,4 +1,7 @@
+import type { Page, PageQuery } from '../basics/page.js';
 import type { Duration } from '../basics/time.js';
+import type { GroupStatus } from '../limits/types.js';
+import type { MessageView } from '../messages/types.js';
 import type { Subscription, SubscriptionInput } from '../topics/types.js';
 
 type Settings = Omit<SubscriptionInput, 'provider' | 'to' | 'owner' | 'optedIn'>;
@@ -17,4 +20,17 @@ export interface EndpointsApi {
   rotateSecret(id: string, options?: { keepOld?: Duration; secret?: string }): Promise<{ secret: string }>;
   /** Sends a message again as a new one, whatever became of it. A webhook keeps its `webhook-id`. */
   resend(messageId: string): Promise<{ id: string }>;
+}
+
+export interface EndpointStatus {
+  subscription: Subscription;
+  /** The group that its deliveries are in, if it has one, with its stops and limits. */
+  group?: GroupStatus;
+  /** Newest first, each with its attempts and their replies, and without its payload. */
+  deliveries: Page<Omit<MessageView, 'payload' | 'result'>>;
+}
+
+export interface EndpointStatusApi {
+  /** A page has 20 deliveries by default, and 100 at most. */
+  endpointStatus(subscription: string, query?: PageQuery): Promise<EndpointStatus>;
 }

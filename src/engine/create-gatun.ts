@@ -1,10 +1,12 @@
 import type { Providers } from '../adapters/adapter.js';
 import { resolveProvider } from '../adapters/resolve.js';
+import { addressesApi } from '../addresses/api.js';
 import { keyingOf, rekey } from '../addresses/rekey.js';
 import { systemClock } from '../basics/clock.js';
 import { consoleLogger } from '../basics/logger.js';
 import { validate, within } from '../basics/validate.js';
 import { endpointsApi } from '../endpoints/api.js';
+import { endpointStatusApi } from '../endpoints/status.js';
 import { erasureApi } from '../erasure/api.js';
 import { disarmOnce, holdsApi } from '../holds/api.js';
 import { keysApi } from '../keys/api.js';
@@ -112,6 +114,13 @@ async function assemble(
   if (disarm) await disarmOnce(runtime, disarm, Object.keys(config.schedules));
 
   const findFault = () => storage.fault();
+  const basic = {
+    ...messages.api,
+    ...topics.api,
+    ...limitsApi(runtime),
+    ...suppressionsApi(runtime),
+    get: async (id: string) => messageWithFault(await messages.api.get(id), findFault),
+  };
 
   let closing: Promise<void> | undefined;
   async function close(timeout: number): Promise<void> {
@@ -128,15 +137,15 @@ async function assemble(
   }
 
   return refusingExtraOptions({
-    ...messages.api,
-    ...topics.api,
+    ...basic,
+    ...addressesApi(runtime, basic),
+    ...endpointStatusApi(basic),
     ...endpointsApi(runtime, messages.api.replay),
     ...queues.api,
+    ...queues.statusApi,
     ...workflows.api,
     ...schedules.api,
     ...holdsApi(runtime),
-    ...limitsApi(runtime),
-    ...suppressionsApi(runtime),
     ...erasureApi(runtime, { ...messages.api, ...topics.api }),
     ...sessionsApi(runtime),
     ...keysApi(runtime),
@@ -144,7 +153,6 @@ async function assemble(
     topics: config.topics,
     clock: runtime.clock,
     maxPayloadBytes: runtime.maxPayloadBytes,
-    get: async (id) => messageWithFault(await messages.api.get(id), findFault),
     async status() {
       await queues.refresh();
       const [status, runs] = await Promise.all([

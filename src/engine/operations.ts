@@ -21,7 +21,7 @@ import { limitOperations } from '../limits/operations.js';
 import { messageOperations } from '../messages/operations.js';
 import { copyFailedDeliveries } from '../queues/dead-letters.js';
 import { queueOperations } from '../queues/operations.js';
-import { prune } from '../retention/prune.js';
+import { prune, pruneFailed } from '../retention/prune.js';
 import { scheduleOperations } from '../schedules/operations.js';
 import { sessionOperations } from '../sessions/operations.js';
 import { readStatus } from '../status/status.js';
@@ -40,7 +40,7 @@ import { probeWrite } from './storage-health.js';
 /** Every transaction. They run in the storage thread on SQLite, which finds them here by name. */
 export const OPERATIONS: readonly AnyOperation[] = [
   ...[append, appendReplacing, takeTurn, pollProviders, findUnattended, attend, pull, settle],
-  ...[announce, checkFormat, probeWrite, readStatus, prune],
+  ...[announce, checkFormat, probeWrite, readStatus, prune, pruneFailed],
   ...messageOperations,
   ...addressOperations,
   ...erasureOperations,

@@ -1,14 +1,15 @@
 import type { Providers } from '../adapters/adapter.js';
+import type { AddressesApi } from '../addresses/types.js';
 import type { Clock } from '../basics/clock.js';
 import type { Logger } from '../basics/logger.js';
 import type { Duration } from '../basics/time.js';
-import type { EndpointsApi } from '../endpoints/types.js';
+import type { EndpointStatusApi, EndpointsApi } from '../endpoints/types.js';
 import type { ErasureApi } from '../erasure/types.js';
 import type { HoldsApi } from '../holds/types.js';
 import type { KeysApi } from '../keys/types.js';
 import type { LimitsApi } from '../limits/types.js';
 import type { MessagesApi } from '../messages/types.js';
-import type { QueuesApi } from '../queues/types.js';
+import type { QueueStatusApi, QueuesApi } from '../queues/types.js';
 import type { Lane } from '../rules/lanes.js';
 import type { Category } from '../runtime/categories.js';
 import type { EventsApi } from '../runtime/events.js';
@@ -79,8 +80,11 @@ export interface Gatun<
     StatusApi,
     EventsApi,
     TopicsApi<P, T, C>,
+    AddressesApi,
     EndpointsApi,
+    EndpointStatusApi,
     QueuesApi<P>,
+    QueueStatusApi,
     SchedulesApi,
     WorkflowsApi<W> {
   readonly providers: P;

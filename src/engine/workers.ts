@@ -5,7 +5,7 @@ import { durationSchema } from '../basics/time-schemas.js';
 import { fields, validate } from '../basics/validate.js';
 import { isInternal } from '../core/index.js';
 import type { QueuesFeature } from '../queues/api.js';
-import { prune, type Retention } from '../retention/prune.js';
+import { prune, pruneFailed, type Retention } from '../retention/prune.js';
 import { LANES, type Lane, laneIndex } from '../rules/lanes.js';
 import { laneSchema } from '../rules/schemas.js';
 import { Repeat } from '../runtime/repeat.js';
@@ -150,7 +150,9 @@ export class Workers {
       (await queues.tend(names)) ? 0 : TEND_INTERVAL,
     );
     const pruning = new Repeat(runtime, 'Pruning', async () => {
-      const more = await runtime.run(prune, retention);
+      const more = [await runtime.run(pruneFailed, retention), await runtime.run(prune, retention)].includes(
+        true,
+      );
       return !more ? PRUNE_INTERVAL : runtime.clock.simulation ? 0 : PRUNE_PAUSE;
     });
 

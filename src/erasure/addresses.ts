@@ -2,6 +2,7 @@ import {
   BATCH,
   eraseSuppressions,
   forgetAddresses,
+  forgetEarlierAddresses,
   isErasedForm,
   type Lock,
   lockProvider,
@@ -25,6 +26,7 @@ export const forgetAddress = operation(
     const keys = [keyFor(target, provider), target.address?.to].filter((key) => key !== undefined);
     const rows = await suppressionsOf(lock, keys);
     eraseSuppressions(lock, rows, ({ kind }) => kind === 'optOut');
+    forgetEarlierAddresses(lock, keys);
     const groups = await readTroubledGroups(tx, provider, after);
     await forgetAddresses(lock, keys, groups, redactor(formsOf(target)));
     return groups[BATCH - 1];

@@ -1,16 +1,30 @@
+import { z } from 'zod';
 import type { Providers } from '../adapters/adapter.js';
 import { checkWindows } from '../adapters/resolve.js';
 import { groupFields } from '../adapters/settings.js';
-import { fields, validate } from '../basics/validate.js';
+import { fields, pageFields, validate } from '../basics/validate.js';
+import { listProviders } from '../messages/read.js';
 import { groupSchema } from '../messages/schemas.js';
 import { limitSchema } from '../rules/schemas.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { listGroups, readGroupStatus } from './groups.js';
 import { getGroup, setGroup, setLimit } from './operations.js';
+import { presentOverride } from './override.js';
 import type { LimitsApi } from './types.js';
 
 const groupSettingsSchema = fields(groupFields).nullable();
+const querySchema = fields({
+  ...pageFields,
+  by: z.enum(['backlog', 'failures', 'stops']).default('backlog'),
+});
 
 export function limitsApi(runtime: Runtime): LimitsApi<Providers> {
+  /** A provider that has left the config may still have messages. */
+  async function shown(name: string): Promise<string> {
+    const isFormer = !runtime.known(name) && (await runtime.run(listProviders, undefined)).includes(name);
+    return isFormer ? name : (await runtime.find(name)).name;
+  }
+
   return {
     async setLimit(name, limit) {
       const provider = await runtime.find(name);
@@ -34,11 +48,17 @@ export function limitsApi(runtime: Runtime): LimitsApi<Providers> {
     async getGroup(name, group) {
       const { name: provider } = await runtime.find(name);
       const grp = validate(groupSchema, group, 'group');
-      const { windows, concurrency, ordered } = await runtime.run(getGroup, { provider, grp });
-      const stored = Object.entries({ limit: windows?.map(({ text }) => text), concurrency, ordered }).filter(
-        ([, value]) => value !== undefined,
-      );
-      return stored.length > 0 ? Object.fromEntries(stored) : undefined;
+      return presentOverride(await runtime.run(getGroup, { provider, grp }));
+    },
+
+    async listGroups(name, query = {}) {
+      return runtime.run(listGroups, { ...validate(querySchema, query), provider: await shown(name) });
+    },
+
+    async groupStatus(name, group) {
+      const grp = validate(groupSchema, group, 'group');
+      const provider = await shown(name);
+      return runtime.run(readGroupStatus, { provider, grp, description: runtime.descriptions[provider] });
     },
   };
 }

@@ -1,6 +1,7 @@
 import { changeGroupSettings, changeLimit, lockProvider, operation, readGroup } from '../core/index.js';
 import type { Window } from '../rules/limit.js';
 import type { GroupRules } from '../rules/policy.js';
+import { listGroups, readGroupStatus } from './groups.js';
 
 interface Group {
   provider: string;
@@ -31,4 +32,4 @@ export const getGroup = operation(
     JSON.parse((await readGroup(db, provider, grp)).settings ?? '{}'),
 );
 
-export const limitOperations = [setLimit, setGroup, getGroup];
+export const limitOperations = [setLimit, setGroup, getGroup, listGroups, readGroupStatus];

@@ -17,8 +17,9 @@ import { Exchange } from './exchange.js';
 import { purgeBatch } from './purge.js';
 import { MAX_PULLED } from './receiver.js';
 import { countMessages, findDue } from './standing.js';
+import { queueStatusApi } from './status.js';
 import { dropQueue, storeQueue } from './stored-rows.js';
-import type { QueuesApi } from './types.js';
+import type { QueueStatusApi, QueuesApi } from './types.js';
 
 const howMany = z.int('give a whole number').min(1).max(MAX_PULLED).default(1);
 const receiveSchema = fields({
@@ -42,6 +43,7 @@ const MAX_STORED_BYTES = 256 * 1024;
 
 export interface QueuesFeature {
   api: QueuesApi<Providers>;
+  statusApi: QueueStatusApi;
   /** Brings the stored queues among the providers up to date. */
   refresh(): Promise<void>;
   /** One round of a worker's care for queues that nobody may be pulling. Says whether there is more to do. */
@@ -158,8 +160,9 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
   const served = (only: readonly string[] | undefined) =>
     catalogue.names.filter((name) => only?.includes(name) ?? true);
 
-  return {
+  const feature: QueuesFeature = {
     api,
+    statusApi: queueStatusApi(runtime, catalogue, (names) => feature.tend(names)),
     refresh,
 
     async tend(only) {
@@ -192,4 +195,5 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
       await catalogue.close();
     },
   };
+  return feature;
 }

@@ -1,10 +1,10 @@
 import type { AnyOperation } from '../core/index.js';
 import { clearBatch, findNotEmpty } from './deletion.js';
 import { purgeBatch } from './purge.js';
-import { countMessages, findDue } from './standing.js';
+import { countMessages, findDue, findOldest } from './standing.js';
 import { dropQueue, readStoredQueues, reuseNames, storeQueue } from './stored-rows.js';
 
 export const queueOperations: readonly AnyOperation[] = [
-  ...[findDue, countMessages, purgeBatch],
+  ...[findDue, findOldest, countMessages, purgeBatch],
   ...[readStoredQueues, storeQueue, dropQueue, reuseNames, findNotEmpty, clearBatch],
 ];

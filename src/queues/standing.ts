@@ -1,6 +1,13 @@
 import { sum } from '../basics/collections.js';
 import { NEVER } from '../basics/time.js';
-import { countDelayed, nextCatchUp, operation, readProviderStates, readTime } from '../core/index.js';
+import {
+  countDelayed,
+  nextCatchUp,
+  operation,
+  readOldestReady,
+  readProviderStates,
+  readTime,
+} from '../core/index.js';
 import { forEach, sql } from '../store/sql.js';
 
 /** Milliseconds until each of these queues has messages to wake, to take back or to expire, if it will. */
@@ -40,3 +47,8 @@ export const countMessages = operation('queues.count', 'read', async ({ db }, pr
     sum(states.get(provider)?.counts.map((lane) => lane[state]) ?? []);
   return { ready: total('waiting') - delayed, delayed, pulled: total('sending') };
 });
+
+/** For each of these queues, when its oldest ready message became due. */
+export const findOldest = operation('queues.findOldest', 'read', ({ db }, names: readonly string[]) =>
+  Promise.all(names.map((name) => readOldestReady(db, name))),
+);

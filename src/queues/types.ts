@@ -1,5 +1,6 @@
 import type { PayloadOf, Providers } from '../adapters/adapter.js';
 import type { QueueOptions } from '../adapters/queue.js';
+import type { Page, PageQuery } from '../basics/page.js';
 import type { Duration } from '../basics/time.js';
 import type { Received } from '../core/index.js';
 
@@ -50,4 +51,23 @@ export interface QueuesApi<P extends Providers> {
   listQueues(): Promise<StoredQueue[]>;
   /** Removes a stored queue and its subscriptions, and cancels what is in it. */
   deleteQueue(name: string): Promise<void>;
+}
+
+export interface QueueStatus {
+  name: string;
+  ready: number;
+  delayed: number;
+  pulled: number;
+  /** When the oldest ready message became due. */
+  oldestDueAt?: string;
+  /** Its dead-letter queue, and all that is in it, from whichever queue. */
+  deadLetter?: { queue: string; count: number };
+  /** The queues whose dead letters come here. */
+  deadLetterOf: string[];
+}
+
+export interface QueueStatusApi {
+  queueStatus(queue: string): Promise<QueueStatus>;
+  /** Those of the config and the stored ones, by name. */
+  listQueueStatus(query?: PageQuery): Promise<Page<QueueStatus>>;
 }

@@ -1,4 +1,4 @@
-import { type Cutoffs, operation, pruneMessages, readTime } from '../core/index.js';
+import { type Cutoffs, operation, pruneFailures, pruneMessages, readTime } from '../core/index.js';
 import { pruneKeys } from '../keys/operations.js';
 import { pruneSchedules } from '../schedules/operations.js';
 import { pruneTopics } from '../topics/prune.js';
@@ -18,3 +18,8 @@ export const prune = operation('retention.prune', 'write', async (tx, retention:
     more = (await pruneSome(tx, cutoffs)) || more;
   return more;
 });
+
+/** Apart from the rest, so that it has its providers' locks for no longer than it must. */
+export const pruneFailed = operation('retention.pruneFailed', 'write', async (tx, { failed }: Retention) =>
+  pruneFailures(tx, (await readTime(tx)) - failed),
+);

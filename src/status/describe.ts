@@ -9,7 +9,6 @@ import {
   type Uncounted,
 } from '../core/index.js';
 import type { Found } from '../rules/blame/scopes.js';
-import { nextReset } from '../rules/calendar.js';
 import type { Charge } from '../rules/cost.js';
 import { LANE_INDEXES, LANES, type Lane, type LaneIndex } from '../rules/lanes.js';
 import { chargeOf, explainHold, nameOf } from './explain.js';
@@ -17,6 +16,7 @@ import { explainHealth, type Outlook } from './outlook.js';
 import { estimateFinish, ratesOf, recentRate } from './rates.js';
 import type { Troubles } from './stops.js';
 import type { LaneStatus, ProviderStatus, WaitingFor } from './types.js';
+import { describeWindows } from './windows.js';
 
 /** When the first message of one queue became due. `inLine` is 1 if it is in the inbox or in line for a slot. */
 export type Front = Omit<Uncounted, 'count'> & {
@@ -55,14 +55,7 @@ export function describeProvider(
     counts,
     lanes: Object.fromEntries(lanes) as Record<Lane, LaneStatus>,
     verdicts: state.verdicts,
-    limits: limits.windows.map((window) => ({
-      limit: window.text,
-      max: window.max,
-      length: window.length,
-      ...(window.unit && { unit: window.unit }),
-      ...(window.calendar && { resetsAt: isoTime(nextReset(window.calendar, now)) }),
-      used: meter.used(window, now),
-    })),
+    limits: describeWindows(limits.windows, meter, now),
     ...(outlook.statedLimit && { configuredLimits: outlook.statedLimit.map(({ text }) => text) }),
     ...(limits.concurrency && { concurrency: limits.concurrency }),
     overdue: outlook.overdue,

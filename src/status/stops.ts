@@ -41,11 +41,10 @@ export async function readTroubles(db: Db, { name, state, now, limits }: Outlook
   const { until = 0 } = state.health.rest ?? {};
   return {
     stops,
-    learnedPaces: records.flatMap(({ scope: { grp }, health: { pace } }) =>
-      pace?.isLearned && pace.rate !== pace.ceiling
-        ? { ...(grp !== undefined && { group: grp }), rate: Number(pace.rate.toPrecision(3)) }
-        : [],
-    ),
+    learnedPaces: records.flatMap(({ scope: { grp }, health }) => {
+      const rate = learnedRateOf(health);
+      return rate === undefined ? [] : { ...(grp !== undefined && { group: grp }), rate };
+    }),
     ...(breaker && { breaker: { since: breaker.since, nextProbeAt: breaker.until, detail: breaker.detail } }),
     ...(count > 0 && { groupsDown: { count, groups: groupsDown.slice(0, MAX_GROUPS_DOWN) } }),
     ...(until > now && { restingUntil: isoTime(until) }),
@@ -53,7 +52,7 @@ export async function readTroubles(db: Db, { name, state, now, limits }: Outlook
   };
 }
 
-function stopsOf(provider: string, { scope, health }: Found, now: number): Stop[] {
+export function stopsOf(provider: string, { scope, health }: Found, now: number): Stop[] {
   const { outage, rest } = health;
   const { grp: group, lane, source, address: to } = scope;
   const { topic, schedule, workflow } = parseSource(source ?? '');
@@ -81,4 +80,8 @@ function stopsOf(provider: string, { scope, health }: Found, now: number): Stop[
     });
   }
   return stops;
+}
+
+export function learnedRateOf({ pace }: Found['health']): number | undefined {
+  return pace?.isLearned && pace.rate !== pace.ceiling ? Number(pace.rate.toPrecision(3)) : undefined;
 }

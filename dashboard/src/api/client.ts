@@ -1,5 +1,6 @@
 /** Longer than any read takes, and short enough that a hung server does not pass for a quiet one. */
 const READ_TIMEOUT = 10_000;
+const CHANGE_TIMEOUT = 30_000;
 
 /** `status` is 0 when no reply came. */
 class ApiError extends Error {
@@ -13,10 +14,17 @@ class ApiError extends Error {
 
 /** `url` is relative to the page, which is served from the root of the API wherever that is mounted. */
 export async function request<Reply>(url: string, init?: RequestInit): Promise<Reply> {
-  const signal = init?.method ? undefined : AbortSignal.timeout(READ_TIMEOUT);
-  const response = await fetch(url, { cache: 'no-store', signal, ...init }).catch(() => {
-    throw new ApiError(0, 'The server does not answer.');
-  });
+  const signal = AbortSignal.timeout(init?.method ? CHANGE_TIMEOUT : READ_TIMEOUT);
+  try {
+    return await read(await fetch(url, { cache: 'no-store', signal, ...init }));
+  } catch (error) {
+    if (error instanceof ApiError) throw error;
+    const advice = init?.method ? ' The change may have been made even so: look before you try again.' : '';
+    throw new ApiError(0, `The server does not answer.${advice}`);
+  }
+}
+
+async function read<Reply>(response: Response): Promise<Reply> {
   const type = response.headers.get('content-type');
   if (response.ok) return type?.includes('json') ? response.json() : (undefined as Reply);
   // A proxy in between answers with a page of its own, not a problem document.

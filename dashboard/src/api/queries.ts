@@ -1,3 +1,4 @@
+import { isReturning } from '../shell/history';
 import { QueryCache, QueryClient, useQuery } from '@tanstack/react-query';
 import { hasStatus, request } from './client';
 import type { Caller, Status } from './types';
@@ -9,7 +10,8 @@ const SESSION = ['session'];
 export const queryClient = new QueryClient({
   // Polling is the retry. A server on this machine answers even when the browser says it is offline.
   defaultOptions: {
-    queries: { retry: false, networkMode: 'always' },
+    // A list is kept for half an hour, for Back to return to.
+    queries: { gcTime: 30 * 60_000, retry: false, networkMode: 'always' },
     mutations: { networkMode: 'always' },
   },
   queryCache: new QueryCache({
@@ -29,6 +31,9 @@ export function useRead<Reply>(url: string, params?: Params, { live = false } = 
     queryKey: ['read', full],
     queryFn: () => request<Reply>(full),
     refetchInterval: live && LIVE_INTERVAL,
+    // Back returns to the very rows that were left, unless a change has been made since.
+    staleTime: () => (!live && isReturning() ? Number.POSITIVE_INFINITY : 0),
+    refetchOnWindowFocus: 'always',
   });
 }
 

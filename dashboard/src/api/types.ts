@@ -1,5 +1,9 @@
 // The only link to the engine's source: the dashboard shares its types and none of its code.
 export type { Verdict } from '../../../src/adapters/adapter';
+export type { AddressStatus } from '../../../src/addresses/types';
+export type { EndpointStatus } from '../../../src/endpoints/types';
+export type { GroupStatus, GroupSummary } from '../../../src/limits/types';
+export type { QueueStatus } from '../../../src/queues/types';
 export type { Page } from '../../../src/basics/page';
 export type {
   Attempt,
@@ -18,6 +22,6 @@ export type {
 export type { Lane } from '../../../src/rules/lanes';
 export type { ScheduleView } from '../../../src/schedules/types';
 export type { Caller } from '../../../src/server/access';
-export type { LaneStatus, ProviderStatus, Status, WaitingFor } from '../../../src/status/types';
+export type { LaneStatus, ProviderStatus, Status, Stop, WaitingFor } from '../../../src/status/types';
 export type { CohortProgress, Publication, Subscription, TopicSummary } from '../../../src/topics/types';
 export type { RunState, RunSummary, RunView, StepView } from '../../../src/workflows/types';

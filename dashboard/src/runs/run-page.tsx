@@ -1,4 +1,4 @@
-import { RotateCcw, X } from 'lucide-react';
+import { X } from 'lucide-react';
 import { change, useRead } from '../api/queries';
 import type { RunView } from '../api/types';
 import { path } from '../api/url';
@@ -9,6 +9,8 @@ import { Payloads } from '../ui/payloads';
 import { Loaded } from '../ui/states';
 import { Time } from '../ui/time';
 import { RUN_TONES } from '../ui/vocabulary';
+import { Items } from './items';
+import { Retry } from './retry';
 import { Timeline } from './timeline';
 
 export function RunPage({ id }: { id: string }) {
@@ -25,25 +27,25 @@ export function RunPage({ id }: { id: string }) {
           </>
         }
       >
-        {(state === 'failed' || state === 'parked') && <Retry url={url} />}
+        {(state === 'failed' || state === 'parked') && <Retry id={id} />}
         {(state === 'queued' || state === 'running' || state === 'parked') && <Cancel url={url} />}
       </PageHeader>
       <Loaded query={query}>
         {(run) => (
           <>
             {run.error && <p className={`notice ${RUN_TONES[run.state]}`}>{run.error}</p>}
+            {run.waitingFor && <Wait {...run.waitingFor} />}
             <Facts
               facts={{
                 Workflow: <a href={links.runs({ workflow: run.workflow })}>{run.workflow}</a>,
                 Lane: <LaneTag lane={run.lane} />,
-                Group: run.group,
-                'Waits for': run.waitingFor?.detail,
-                Until: run.waitingFor?.until && <Time at={run.waitingFor.until} exact />,
+                Group: run.group && <a href={links.runs({ group: run.group })}>{run.group}</a>,
                 Parent: run.parentId && <IdLink id={run.parentId} />,
                 Started: <Time at={run.createdAt} exact />,
                 Finished: run.finishedAt && <Time at={run.finishedAt} exact />,
               }}
             />
+            <Items steps={run.steps} />
             <Timeline {...run} />
             <Payloads title="Input and output" url={url} fields={{ input: 'Input', output: 'Output' }} />
           </>
@@ -53,15 +55,18 @@ export function RunPage({ id }: { id: string }) {
   );
 }
 
-function Retry({ url }: { url: string }) {
-  async function retry() {
-    const { retried, reason } = await change<{ retried: boolean; reason?: string }>(`${url}/retry`);
-    return retried ? 'The run goes on.' : (reason ?? 'Not retried: it is no longer failed or parked.');
-  }
+function Wait({ reason, detail, until }: NonNullable<RunView['waitingFor']>) {
+  const isStuck = reason === 'worker' || reason === 'hold';
   return (
-    <Action label="Retry" Icon={RotateCcw} className="primary" question="Retry this run?" perform={retry}>
-      <p>It goes on from where it stopped. Calls that completed are not repeated.</p>
-    </Action>
+    <p className={`notice ${isStuck ? 'warn' : 'busy'}`}>
+      <strong>{isStuck ? 'It stands still:' : 'It waits for:'}</strong> {detail}.{' '}
+      {reason === 'hold' && <a href="#/holds?active=true">See the holds</a>}
+      {until && (
+        <>
+          Until <Time at={until} exact />.
+        </>
+      )}
+    </p>
   );
 }
 

@@ -1,18 +1,23 @@
 import { useState } from 'react';
-import type { RunView, StepView } from '../api/types';
-import { linkToId } from '../shell/location';
+import type { RunView } from '../api/types';
+import { linkToId, useLocation } from '../shell/location';
 import { useNow } from '../shell/view';
 import { counted, formatDuration } from '../ui/format';
 import { Panel } from '../ui/parts';
-import type { Tone } from '../ui/vocabulary';
+import { Time } from '../ui/time';
+import { STEP_TONES } from '../ui/vocabulary';
+import { itemOf } from './items';
+import { RetryFrom } from './retry';
 import './timeline.css';
 
-const TONES: Record<StepView['state'], Tone> = { waiting: 'busy', completed: 'good', failed: 'bad' };
 /** A loop can take thousands of steps, and the latest say where the run stands. */
 const STEPS_AT_FIRST = 100;
 
 /** Each step as a bar on the run's own span of time. */
-export function Timeline({ steps, createdAt, finishedAt }: RunView) {
+export function Timeline({ id, state, steps: all, createdAt, finishedAt }: RunView) {
+  const { params: { item }, linkWith } = useLocation();
+  const steps = item === undefined ? all : all.filter((step) => itemOf(step) === item);
+  const mayRetry = state === 'failed' || state === 'parked';
   const [showsAll, setShowsAll] = useState(false);
   const now = useNow();
   const hidden = showsAll ? 0 : Math.max(0, steps.length - STEPS_AT_FIRST);
@@ -25,17 +30,22 @@ export function Timeline({ steps, createdAt, finishedAt }: RunView) {
       Show {counted(hidden, 'earlier step')}
     </button>
   );
+  const otherItems = item !== undefined && (
+    <a className="button small" href={linkWith({ item: undefined })}>
+      Show every item’s
+    </a>
+  );
   return (
-    <Panel title="Steps" action={showAll}>
+    <Panel title={item === undefined ? 'Steps' : `Steps of ${item}`} action={<div className="actions">{showAll}{otherItems}</div>}>
       {steps.length === 0 ? (
         <p className="card hint">It has taken no step.</p>
       ) : (
-        <ol className="card timeline">
+        <ol className={`card timeline ${mayRetry ? 'with-retry' : ''}`}>
           {steps.slice(hidden).map((step, index) => {
             const from = Date.parse(step.startedAt);
             const length = Math.max(0, (step.finishedAt ? Date.parse(step.finishedAt) : end) - from);
             return (
-              <li key={hidden + index} className={TONES[step.state]}>
+              <li key={hidden + index} className={STEP_TONES[step.state]}>
                 <p>
                   <span className="hint">{step.kind}</span>
                   <a className="clipped" title={step.name} href={step.targetId && linkToId(step.targetId)}>
@@ -50,6 +60,12 @@ export function Timeline({ steps, createdAt, finishedAt }: RunView) {
                   {step.state !== 'completed' && `${step.state} · `}
                   {formatDuration(length)}
                 </span>
+                {mayRetry && !step.replaced && step.kind !== 'each' && <RetryFrom id={id} step={step} />}
+                {step.until && (
+                  <small>
+                    Until <Time at={step.until} exact />
+                  </small>
+                )}
                 {step.error && <small>{step.error}</small>}
               </li>
             );

@@ -1,3 +1,4 @@
+import { refresh } from '../api/queries';
 import { useSyncExternalStore } from 'react';
 import { type Params, path, withParams } from '../api/url';
 
@@ -10,26 +11,36 @@ function subscribe(onChange: () => void) {
 
 export function useLocation() {
   const hash = useSyncExternalStore(subscribe, () => location.hash);
-  const [, route = '', query] = /^#?\/?([^?]*)\??(.*)$/.exec(hash) ?? [];
-  const [section = '', item] = route.split('/');
-  const params: Partial<Record<string, string>> = Object.fromEntries(new URLSearchParams(query));
+  const [, route = '', query = ''] = /^#?\/?([^?]*)\??(.*)$/.exec(hash) ?? [];
+  const [section = '', item, part] = route.split('/');
+  // People paste phone numbers into links as they are.
+  const params: Partial<Record<string, string>> = Object.fromEntries(new URLSearchParams(query.replaceAll('+', '%2B')));
   return {
     route,
     section,
-    /** Still percent-encoded. */
+    hash,
+    /** These two are still percent-encoded. */
     item,
+    part,
     params,
     /** A link to this page with some parameters changed. It starts at the first page of results. */
     linkWith: (changes: Params) => withParams(`#/${route}`, { ...params, cursor: undefined, ...changes }),
   };
 }
 
+/** To ask for the page that is shown is to ask for it afresh. */
 export function navigate(link: string): void {
-  location.hash = link;
+  if (new URL(link, location.href).hash === location.hash) void refresh();
+  else location.hash = link;
 }
 
 export const links = {
   messages: (filter?: Params) => withParams('#/messages', filter),
+  address: (to: string) => withParams('#/addresses', { to }),
+  provider: (name: string, params?: Params) => withParams(path`#/providers/${name}`, params),
+  group: (provider: string, group: string) => path`#/providers/${provider}/${group}`,
+  queue: (name: string) => path`#/queues/${name}`,
+  endpoints: (filter?: Params) => withParams('#/endpoints', filter),
   topic: (name: string) => path`#/topics/${name}`,
   runs: (filter?: Params) => withParams('#/runs', filter),
   suppressions: (filter?: Params) => withParams('#/suppressions', filter),
@@ -39,9 +50,10 @@ const SECTION_BY_PREFIX = new Map([
   ['msg', 'messages'],
   ['pub', 'publications'],
   ['run', 'runs'],
+  ['sub', 'endpoints'],
 ]);
 
-/** The page of a message, publication or run. Other text has none. */
+/** The page of a message, publication, run or subscription. Other text has none. */
 export function linkToId(id: string): string | undefined {
   const section = SECTION_BY_PREFIX.get(/^([a-z]{3})_[0-9a-z]{9,}$/.exec(id)?.[1] ?? '');
   return section && `#/${section}/${id}`;

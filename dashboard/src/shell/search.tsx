@@ -9,7 +9,8 @@ export function Search() {
   useShortcut('/', () => input.current?.focus());
   const find = onSubmit(({ text = '' }, form) => {
     form.reset();
-    navigate(linkToId(text) ?? links.messages({ to: text }));
+    if (!text) return;
+    navigate(linkToId(text) ?? links.address(text));
   });
   return (
     <search className="search">

@@ -1,13 +1,14 @@
-import { LogOut, SunMoon } from 'lucide-react';
-import { useEffect, useRef } from 'react';
+import { Clock, LogOut, SunMoon } from 'lucide-react';
+import { useEffect, useLayoutEffect, useRef } from 'react';
 import { signOut } from '../api/queries';
 import { PauseAnything } from '../holds/pause';
 import { findProblems } from '../overview/problems';
 import { formatCount } from '../ui/format';
 import { useToast } from '../ui/overlays';
 import { Empty } from '../ui/states';
-import { Time } from '../ui/time';
+import { switchTimes, Time } from '../ui/time';
 import { Crash } from './crash';
+import { savedPosition } from './history';
 import { useLocation } from './location';
 import { Search } from './search';
 import { SECTIONS, type Section } from './sections';
@@ -18,7 +19,7 @@ import { useView } from './view';
 /** `outage` says why the status could not be refreshed. */
 export function Shell({ outage }: { outage?: string }) {
   const { status } = useView();
-  const { route, section: name, item } = useLocation();
+  const { hash, route, section: name } = useLocation();
   const section = SECTIONS.find((each) => each.name === name);
   const problems = findProblems(status).length;
   const main = useRef<HTMLElement>(null);
@@ -28,10 +29,14 @@ export function Shell({ outage }: { outage?: string }) {
   }, [problems, section]);
 
   // A new page starts at its top, for keyboards too.
-  useEffect(() => {
+  useLayoutEffect(() => {
     main.current?.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [route]);
+  useLayoutEffect(() => {
+    const top = savedPosition();
+    if (top !== undefined) scrollTo(0, top);
+  }, [hash]);
 
   return (
     <div className="shell">
@@ -51,7 +56,7 @@ export function Shell({ outage }: { outage?: string }) {
           </p>
         )}
         <Crash key={route}>
-          <CurrentPage section={section} item={item} />
+          <CurrentPage section={section} />
         </Crash>
       </main>
       <Account />
@@ -59,7 +64,9 @@ export function Shell({ outage }: { outage?: string }) {
   );
 }
 
-function CurrentPage({ section, item }: { section?: Section; item?: string }) {
+function CurrentPage({ section }: { section?: Section }) {
+  const { item, part } = useLocation();
+  if (section?.Part && item && part) return <section.Part id={decodeURIComponent(item)} part={decodeURIComponent(part)} />;
   if (section && !item) return <section.List />;
   if (section?.Item && item) return <section.Item id={decodeURIComponent(item)} />;
   return (
@@ -72,7 +79,7 @@ function CurrentPage({ section, item }: { section?: Section; item?: string }) {
 function Navigation({ current, problems }: { current?: Section; problems: number }) {
   return (
     <nav aria-label="Pages">
-      {SECTIONS.map((section) => (
+      {SECTIONS.map((section) => section.Icon && (
         <a
           key={section.name}
           href={`#/${section.name}`}
@@ -106,6 +113,9 @@ function Account() {
           {only && ', limited'}
         </span>
       </p>
+      <button type="button" className="button quiet" title="Switch exact and relative times" onClick={switchTimes}>
+        <Clock />
+      </button>
       <button type="button" className="button quiet" title="Switch light and dark" onClick={switchTheme}>
         <SunMoon />
       </button>

@@ -1,6 +1,7 @@
 import { useMutation } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
 import { signIn } from '../api/queries';
+import { ignoreSecondClick } from '../ui/attempt-once';
 import { Field, onSubmit } from '../ui/forms';
 import logo from './logo.svg';
 
@@ -48,7 +49,7 @@ export function SignIn({ notice }: { notice?: string }) {
             {problem}
           </p>
         )}
-        <button type="submit" className="button primary" disabled={attempt.isPending}>
+        <button type="submit" className="button primary" disabled={attempt.isPending} onClick={ignoreSecondClick}>
           Sign in
         </button>
         <p className="hint">

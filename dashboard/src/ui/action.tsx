@@ -1,8 +1,8 @@
-import { useMutation } from '@tanstack/react-query';
 import type { LucideIcon } from 'lucide-react';
 import { type ComponentProps, type ReactNode, useEffect, useId, useRef } from 'react';
 import { refresh } from '../api/queries';
 import { useView } from '../shell/view';
+import { ignoreSecondClick, useAttemptOnce } from './attempt-once';
 import { onSubmit, type Values } from './forms';
 import { useDialog, useToast } from './overlays';
 
@@ -40,7 +40,7 @@ export function Action({ Icon, className, ref, ...confirmation }: ActionProps) {
     <AdminButton
       ref={ref}
       className={className}
-      onClick={() => showDialog(<Confirmation {...confirmation} />)}
+      onClick={({ detail }) => detail < 2 && showDialog(<Confirmation {...confirmation} />)}
     >
       {Icon && <Icon />}
       {confirmation.label}
@@ -54,11 +54,14 @@ function Confirmation({ label, question, destructive, perform, children }: Actio
   const showDialog = useDialog();
   const toast = useToast();
   const close = () => dialog.current?.close();
-  const attempt = useMutation({
+  const attempt = useAttemptOnce({
     mutationFn: perform,
     onSuccess(outcome) {
       close();
       toast(outcome);
+    },
+    onError(error) {
+      if (!dialog.current) toast(error.message);
     },
     onSettled: () => void refresh(),
   });
@@ -66,7 +69,7 @@ function Confirmation({ label, question, destructive, perform, children }: Actio
 
   return (
     <dialog ref={dialog} aria-labelledby={heading} onClose={() => showDialog(undefined)}>
-      <form className="stack" onSubmit={onSubmit((values) => attempt.mutate(values))}>
+      <form className="stack" onSubmit={onSubmit(attempt.start)}>
         <h2 id={heading}>{question}</h2>
         {children}
         {attempt.error && (
@@ -82,6 +85,7 @@ function Confirmation({ label, question, destructive, perform, children }: Actio
             type="submit"
             className={`button ${destructive ? 'danger' : 'primary'}`}
             disabled={attempt.isPending}
+            onClick={ignoreSecondClick}
           >
             {label}
           </button>

@@ -1,4 +1,5 @@
 import { createContext, type ReactNode, useContext, useEffect, useState } from 'react';
+import { enterDialog, leaveDialog } from '../shell/history';
 
 const TOAST_TIME = 8000;
 
@@ -19,8 +20,21 @@ export function Overlays({ children }: { children: ReactNode }) {
     return () => clearTimeout(timer);
   }, [toast]);
 
+  useEffect(() => {
+    const close = () => setDialog(undefined);
+    addEventListener('popstate', close);
+    return () => removeEventListener('popstate', close);
+  }, []);
+
+  /** A dialog goes when its entry in the history does. */
+  function showDialog(next: ReactNode) {
+    if (!next) return leaveDialog();
+    enterDialog();
+    setDialog(next);
+  }
+
   return (
-    <DialogContext value={setDialog}>
+    <DialogContext value={showDialog}>
       <ToastContext value={setToast}>
         {children}
         {dialog}

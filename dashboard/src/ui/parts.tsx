@@ -1,6 +1,7 @@
 import { ChevronLeft } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { Lane } from '../api/types';
+import { backTo } from '../shell/history';
 import { links, linkToId } from '../shell/location';
 import { None } from './time';
 import type { Tone } from './vocabulary';
@@ -18,7 +19,7 @@ export function PageHeader({ title, about, back, children }: PageHeaderProps) {
     <header className="page-header">
       <div>
         {back && (
-          <a className="back" href={back.href}>
+          <a className="back" {...backTo(back.href)}>
             <ChevronLeft />
             {back.title}
           </a>
@@ -67,12 +68,26 @@ export function IdLink({ id }: { id: string }) {
   );
 }
 
-/** An address, which leads to the messages that were sent to it. */
-export function AddressLink({ provider, to }: { provider: string; to?: string }) {
+export function AddressLink({ to }: { to?: string }) {
   return (
-    <a className="clipped" title={to} href={links.messages({ provider, to })}>
+    <a className="clipped" title={to} href={to && links.address(to)}>
       {to ?? <None />}
     </a>
+  );
+}
+
+/** Links that each show the same list in another way. */
+export function Tabs({ label, tabs }: { label: string; tabs: { title: string; href: string; isCurrent: boolean }[] }) {
+  return (
+    <ul className="tabs" aria-label={label}>
+      {tabs.map(({ title, href, isCurrent }) => (
+        <li key={title}>
+          <a href={href} aria-current={isCurrent || undefined}>
+            {title}
+          </a>
+        </li>
+      ))}
+    </ul>
   );
 }
 

@@ -20,7 +20,9 @@ interface TableProps<Row> {
   keyOf(row: Row): string;
 }
 
-export function Table<Row>({ columns, keyOf, rows }: TableProps<Row> & { rows: Row[] }) {
+/** `none` is said in its place if it has no rows. */
+export function Table<Row>({ columns, keyOf, rows, none }: TableProps<Row> & { rows: Row[]; none?: string }) {
+  if (none && rows.length === 0) return <p className="card hint">{none}</p>;
   return (
     <div className="card table">
       <table>
@@ -55,27 +57,33 @@ export function PagedTable<Row>({
   empty,
   ...table
 }: TableProps<Row> & { query: UseQueryResult<Page<Row>>; empty: ReactNode }) {
-  const { params, linkWith } = useLocation();
   return (
     <Loaded query={query}>
       {({ items, next }) => (
         <>
           {items.length > 0 ? <Table rows={items} {...table} /> : empty}
-          <div className="pager">
-            {params.cursor && (
-              <a className="button" href={linkWith({})}>
-                First page
-              </a>
-            )}
-            {next && (
-              <a className="button" href={linkWith({ cursor: next })}>
-                Next page
-              </a>
-            )}
-          </div>
+          <Pager next={next} />
         </>
       )}
     </Loaded>
+  );
+}
+
+export function Pager({ next }: { next?: string }) {
+  const { params, linkWith } = useLocation();
+  return (
+    <div className="pager">
+      {params.cursor && (
+        <a className="button" href={linkWith({})}>
+          First page
+        </a>
+      )}
+      {next && (
+        <a className="button" href={linkWith({ cursor: next })}>
+          Next page
+        </a>
+      )}
+    </div>
   );
 }
 

@@ -1,4 +1,4 @@
-import type { FailureCause, Lane, MessageState, RunState, Verdict } from '../api/types';
+import type { FailureCause, Lane, MessageState, RunState, StepView, Verdict } from '../api/types';
 
 export type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'plain';
 
@@ -21,6 +21,8 @@ export const RUN_TONES: Record<RunState, Tone> = {
   failed: 'bad',
   cancelled: 'plain',
 };
+
+export const STEP_TONES: Record<StepView['state'], Tone> = { waiting: 'busy', completed: 'good', failed: 'bad' };
 
 export const VERDICT_TONES: Record<Verdict, Tone> = {
   sent: 'good',

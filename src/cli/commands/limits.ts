@@ -2,8 +2,9 @@ import { Option } from '@commander-js/extra-typings';
 import { found, invalid } from '../../basics/errors.js';
 import { ask, command, own } from '../command.js';
 import { limitList, wholeNumber } from '../options.js';
-import { json } from '../terminal.js';
+import { json, lines, paragraphs } from '../terminal.js';
 import { describeLimits } from './status.js';
+import { groupView } from './support.js';
 
 export const limit = command('limit', "replace a provider's whole limit, or show it")
   .argument('<provider>')
@@ -16,18 +17,27 @@ export const limit = command('limit', "replace a provider's whole limit, or show
       async (gatun) => {
         if (reset || given.length > 0)
           await gatun.setLimit(provider, reset ? null : given.flatMap(limitList));
-        const { limits, configuredLimits } = found(
+        const { limits, configuredLimits, learnedPaces } = found(
           (await gatun.status()).providers[provider],
           'provider',
           provider,
         );
-        return { provider, limits, configuredLimits };
+        const learnedRate = learnedPaces.find(({ group }) => group === undefined)?.rate;
+        return { provider, limits, configuredLimits, learnedRate };
       },
-      (status) => `${provider}: ${describeLimits(status) ?? 'no limit'}`,
+      (status) =>
+        lines(
+          `${provider}: ${describeLimits(status) ?? 'no limit'}`,
+          status.learnedRate !== undefined &&
+            `It goes at ${status.learnedRate}/s, a pace learned from throttling.`,
+        ),
     );
   });
 
-export const group = command('group', "show or override one group's limit, concurrency or ordering")
+export const group = command(
+  'group',
+  'show how one group stands, or override its limit, concurrency or ordering',
+)
   .argument('<provider>')
   .argument('<group>')
   .option('--limit <limits>', 'such as 5/s, or 5/s,1000/day', limitList)
@@ -39,12 +49,15 @@ export const group = command('group', "show or override one group's limit, concu
     if (settings && Object.keys(settings).length === 0)
       return ask(
         options,
-        async (gatun) => ({
-          provider,
-          group: name,
-          settings: (await gatun.getGroup(provider, name)) ?? null,
-        }),
-        (stored) => (stored.settings ? json(stored.settings) : `${name} has no override on ${provider}.`),
+        async (gatun) => {
+          const status = await gatun.groupStatus(provider, name);
+          return { ...status, settings: status.override ?? null };
+        },
+        (status) =>
+          paragraphs(
+            groupView(status),
+            status.settings ? json(status.settings) : `${name} has no override on ${provider}.`,
+          ),
       );
     return ask(
       options,

@@ -2,6 +2,7 @@ import { Command } from '@commander-js/extra-typings';
 import { ask, command } from '../command.js';
 import { jsonOption } from '../options.js';
 import { relative, table } from '../terminal.js';
+import { queueStatus } from './support.js';
 
 const listQueues = command('list', 'list the queues that are stored in the database').action((options) =>
   ask(
@@ -44,5 +45,6 @@ const remove = command('delete', 'delete a stored queue, and cancel what waits i
 export const queues = new Command('queues')
   .description('list, create or delete stored queues')
   .addCommand(listQueues, { isDefault: true })
+  .addCommand(queueStatus)
   .addCommand(put)
   .addCommand(remove);

@@ -88,7 +88,7 @@ export async function eraseMessages(lock: Lock, given: readonly number[]): Promi
   const own = among(ids);
   db.write(sql`
     UPDATE gatun.messages SET address = NULL, spelling = NULL, replace_key = NULL, payload = NULL, extra = ${ERASED} WHERE id ${own}`);
-  db.write(sql`DELETE FROM gatun.message_history WHERE message_id ${own} AND kind = 'receipt'`);
+  db.write(sql`DELETE FROM gatun.message_history WHERE message_id ${own} AND kind IN ('receipt', 'address')`);
   db.write(sql`DELETE FROM gatun.cap_uses WHERE message_id ${own}`);
   const attempts = await db.tuples<[number, string]>(
     sql`SELECT id, entry FROM gatun.message_history WHERE message_id ${own} AND kind = 'attempt'`,

@@ -3,7 +3,9 @@ import { among, raw, SKIP_LOCKED, type Sql, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
 import { BATCH, type Tx } from '../operation.js';
 import { idsOf } from '../span.js';
+import { forgetEmptyCounts } from '../tables/group-counts.js';
 import { freeDedupeKeys } from '../tables/keys.js';
+import { Ledger } from '../tables/ledger.js';
 import type { Outcome } from '../tables/outcomes.js';
 
 /** How long finished things are kept: those that ended before these times may go. */
@@ -14,18 +16,41 @@ export interface Cutoffs {
 }
 
 /** Deletes one batch of each thing in the core that is past keeping, and says whether there may be more. */
-export async function pruneMessages(tx: Tx, { now, finished, failed }: Cutoffs): Promise<boolean> {
+export async function pruneMessages(tx: Tx, { now, finished }: Cutoffs): Promise<boolean> {
   const { db } = tx;
   const more = [
     await eraseUrgentPayloads(db, now),
-    await deleteMessages(tx, sql`state <> 'failed' AND finished_at <= ${finished} ORDER BY finished_at`),
-    await deleteMessages(tx, sql`state = 'failed' AND finished_at <= ${failed} ORDER BY finished_at`),
+    await deleteMessages(
+      tx,
+      await takeOutcomes(db, sql`state <> 'failed' AND finished_at <= ${finished} ORDER BY finished_at`),
+    ),
     await deleteBatch(db, 'idempotency_keys', 'key', sql`expires_at <= ${now}`),
     await deleteBatch(db, 'suppressions', 'id', sql`until <= ${now}`),
     await forgetCapUses(db, now),
     await forgetGroups(db, now),
+    await forgetEmptyCounts(db),
   ];
   return more.includes(true);
+}
+
+/** Deletes a batch of failed messages. Their groups count them, so this alone takes their providers' locks. */
+export async function pruneFailures(tx: Tx, endedBy: number): Promise<boolean> {
+  const due = sql`state = 'failed' AND finished_at <= ${endedBy}`;
+  const found = await tx.db.all<Finished>(
+    sql`SELECT last_id, provider, grp FROM gatun.outcomes WHERE ${due} ORDER BY finished_at LIMIT ${BATCH}`,
+  );
+  if (found.length === 0) return false;
+  const ledgers = new Map<string, Ledger>();
+  for (const provider of new Set(found.flatMap(({ provider, grp }) => (grp ? provider : [])).sort()))
+    ledgers.set(provider, await Ledger.open(tx, provider));
+  const keys = among(found.map(({ lastId }) => lastId));
+  const taken = await takeOutcomes(
+    tx.db,
+    sql`last_id ${keys} AND state || '' = 'failed' AND finished_at + 0 <= ${endedBy}`,
+  );
+  for (const { provider, grp, count } of taken)
+    ledgers.get(provider)?.groupCounts.add(grp ?? '', 'failed', -count);
+  return deleteMessages(tx, taken);
 }
 
 /** Passes over rows that are locked, so that pruning waits for nobody. Says whether the batch was full. */
@@ -36,12 +61,12 @@ export async function deleteBatch(db: Db, table: string, key: string, which: Sql
   return deleted.length >= BATCH;
 }
 
-type Finished = Pick<Outcome, 'lastId' | 'count' | 'state' | 'publicationId'>;
+type Finished = Pick<Outcome, 'lastId' | 'count' | 'provider' | 'grp' | 'state' | 'publicationId'>;
 
 /** Locks outcomes that match until they cover a batch of messages. Waiting messages have no outcome. */
 async function takeOutcomes(db: Db, which: Sql): Promise<Finished[]> {
   const found = await db.all<Finished>(
-    sql`SELECT last_id, count, state, publication_id FROM gatun.outcomes WHERE ${which} LIMIT ${BATCH} ${SKIP_LOCKED}`,
+    sql`SELECT last_id, count, provider, grp, state, publication_id FROM gatun.outcomes WHERE ${which} LIMIT ${BATCH} ${SKIP_LOCKED}`,
   );
   let covered = 0;
   return found.filter(({ count }) => {
@@ -50,9 +75,8 @@ async function takeOutcomes(db: Db, which: Sql): Promise<Finished[]> {
   });
 }
 
-async function deleteMessages(tx: Tx, which: Sql): Promise<boolean> {
+async function deleteMessages(tx: Tx, outcomes: readonly Finished[]): Promise<boolean> {
   const { db } = tx;
-  const outcomes = await takeOutcomes(db, which);
   if (outcomes.length === 0) return false;
   const [keys, ids] = [outcomes.map(({ lastId }) => lastId), idsOf(outcomes)];
   const withdrawn = idsOf(outcomes.filter(({ state }) => state === 'cancelled' || state === 'expired'));

@@ -43,6 +43,9 @@ export async function redirectBatch(
     else if (span && span.stage !== 'pulled' && !span.attempts?.sent)
       ledger.add(afresh(ledger.remove(span, id - firstId(span), 1), grp, ledger.now));
     else continue;
+    const state = outcome ? 'failed' : 'waiting';
+    ledger.groupCounts.add(outcome?.grp ?? span?.grp ?? '', state, -1);
+    ledger.groupCounts.add(grp, state, 1);
     moved.push({ id, grp });
   }
   if (failures.length > 0)

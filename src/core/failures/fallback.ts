@@ -24,6 +24,7 @@ import {
   UNLEASED,
   withAttempts,
 } from '../span.js';
+import { noteEarlierAddress } from '../tables/earlier-addresses.js';
 
 import type { HoldRow } from '../tables/holds.js';
 import { appendToInbox } from '../tables/inbox.js';
@@ -87,11 +88,14 @@ export function fallBack(
     lag: now - rank,
     unchecked,
   };
+  const ids = idsOf([span, ...carriedBy(span)]);
+  if (message.key && message.key !== key)
+    noteEarlierAddress(db, ids, { provider: span.provider, key: message.key });
   db.write(sql`
     UPDATE gatun.messages
     SET provider = ${provider}, grp = ${grp}, cost = ${cost}, address = ${key}, spelling = ${key === to ? null : to},
       payload = ${unchecked ? sql`payload` : payload}, extra = ${JSON.stringify(nextExtra)}
-    WHERE id ${among(idsOf([span, ...carriedBy(span)]))}`);
+    WHERE id ${among(ids)}`);
 
   const feed = feedOf(span.owner);
   // A canary judges its cohort by how each delivery ends here.

@@ -145,3 +145,11 @@ export function readStoppedGroups(
     SELECT grp, settings, state, (SELECT COUNT(*) FROM (SELECT 1 ${stopped} LIMIT ${counted}) AS d) AS count
     ${stopped} ORDER BY grp || '' LIMIT ${listed}`);
 }
+
+/** When the oldest ready message became due. It reads an index entry for each span that waits. */
+export async function readOldestReady(db: Db, provider: string): Promise<number | undefined> {
+  const [row] = await db.tuples<[number | null]>(
+    sql`SELECT MIN(rank) FROM gatun.waiting WHERE provider = ${provider} AND stage = 'ready'`,
+  );
+  return row?.[0] ?? undefined;
+}

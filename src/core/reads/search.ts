@@ -6,6 +6,7 @@ import type { SubscriptionKey } from '../contents.js';
 import { BATCH, type Selection, type Tx } from '../operation.js';
 import { matches, matching } from '../selection.js';
 import { carriedBy, firstId, type Span } from '../span.js';
+import { readEarlierAddressees } from '../tables/earlier-addresses.js';
 import { type InboxRow, spansInInbox } from '../tables/inbox.js';
 import { readLeases } from '../tables/leases.js';
 import { FIXED, readSpans, SPAN } from '../tables/waiting.js';
@@ -87,17 +88,15 @@ async function searchBelow(tx: Tx, search: Search, before: number): Promise<Loca
   }
   if (address) {
     // Each provider compares addresses in its own way.
-    const byKey = [...new Set([address.to, ...address.keys.values()])].map((key) =>
-      byIndex(
-        tx,
-        search,
-        withAddress(key),
-        before,
-        ({ provider }) => keyFor(provider) === key,
-        keyed?.condition,
-      ),
-    );
-    return (await Promise.all(byKey)).flat().sort(newestFirst);
+    const byKey = [...new Set([address.to, ...address.keys.values()])].flatMap((key) => {
+      const isOwn = ({ provider }: { provider: string }) => keyFor(provider) === key;
+      return [
+        byIndex(tx, search, withAddress(key), before, isOwn, keyed?.condition),
+        byEarlierAddress(tx, search, key, before, isOwn, keyed?.condition),
+      ];
+    });
+    const found = (await Promise.all(byKey)).flat();
+    return [...new Map(found.map((message) => [message.id, message])).values()].sort(newestFirst);
   }
   const maySeeSent = !cause && (!state || state === 'sent');
   if (grp !== undefined && maySeeSent) return byIndex(tx, search, inGroup(grp), before, () => true);
@@ -232,7 +231,7 @@ async function finished({ db }: Tx, search: Search, before: number): Promise<Ran
   );
 }
 
-async function byIndex(
+function byIndex(
   tx: Tx,
   search: Search,
   entry: IndexEntry,
@@ -240,20 +239,52 @@ async function byIndex(
   fits: (message: Located) => boolean,
   condition?: Sql,
 ): Promise<Located[]> {
+  const which = allOf(matching(search), condition);
+  return collect(tx, search, before, fits, (page) =>
+    readIds(tx.db, entry, { ...page, order: 'DESC', which }),
+  );
+}
+
+/** Those that had this address until they fell back. */
+function byEarlierAddress(
+  tx: Tx,
+  search: Search,
+  key: string,
+  before: number,
+  isOwn: (left: { provider: string }) => boolean,
+  condition?: Sql,
+): Promise<Located[]> {
+  const which = allOf(matching(search), condition);
+  const own = new Set<number>();
+  return collect(
+    tx,
+    search,
+    before,
+    ({ id }) => own.has(id),
+    async (page) => {
+      const rows = await readEarlierAddressees(tx.db, key, { ...page, which });
+      for (const { id } of rows.filter(isOwn)) own.add(id);
+      return rows.map(({ id }) => id);
+    },
+  );
+}
+
+/** Reads pages of ids, newest first, until enough of their messages fit. */
+async function collect(
+  tx: Tx,
+  search: Search,
+  start: number,
+  fits: (message: Located) => boolean,
+  read: (page: { before: number; limit: number }) => Promise<number[]>,
+): Promise<Located[]> {
   const { state, cause, limit } = search;
   const pageSize = state || cause ? 4 * limit + 1 : limit + 1;
-  const which = allOf(matching(search), condition);
   const found: Located[] = [];
-  for (let cursor: number | undefined = before; cursor !== undefined && found.length <= limit; ) {
-    const ids: number[] = await readIds(tx.db, entry, {
-      before: cursor,
-      order: 'DESC',
-      limit: pageSize,
-      which,
-    });
+  for (let before: number | undefined = start; before !== undefined && found.length <= limit; ) {
+    const ids: number[] = await read({ before, limit: pageSize });
     for (const message of await locateWithLeads(tx, ids))
       if (fits(message) && isInState(message, search)) found.push(message);
-    cursor = ids[pageSize - 1];
+    before = ids[pageSize - 1];
   }
   return found;
 }

@@ -24,6 +24,7 @@ import {
 import type { MessageState } from '../types.js';
 import { endCapUses } from './cap-uses.js';
 import { followClock } from './clock-step.js';
+import { GroupCounts } from './group-counts.js';
 import { Groups } from './groups.js';
 import { HOLDS_IN_FORCE, type Holdable, type HoldsOn, readHolds } from './holds.js';
 import type { LeftInInbox } from './inbox.js';
@@ -41,6 +42,7 @@ const RANK_STEP = 0.001;
 export class Ledger implements Lock {
   readonly db: Db;
   readonly groups: Groups;
+  readonly groupCounts = new GroupCounts();
   /** Lanes in which this transaction has made work ready. */
   readonly wokenLanes = new Set<LaneIndex>();
   hasMoreToDo = false;
@@ -171,6 +173,8 @@ export class Ledger implements Lock {
     const counts = this.state.counts[span.lane];
     if (from) counts[from] -= span.count;
     if (to) counts[to] += span.count;
+    this.groupCounts.add(span.grp, from, -span.count);
+    this.groupCounts.add(span.grp, to, span.count);
     if (span.owner || span.digest) this.#moves.push({ span, from, to, ending });
     if (from === 'sending' && span.source.category && this.state.hasCaps) {
       const { sent, mayHaveArrivedAt } = span.attempts ?? {};
@@ -340,6 +344,7 @@ export class Ledger implements Lock {
     if (this.state.counts.every(({ waiting, sending }) => waiting + sending === 0))
       this.state.waivers = undefined;
     this.groups.save();
+    this.groupCounts.save(this.db, this.provider);
     this.db.write(sql`
       UPDATE gatun.providers SET revision = ${this.revision}, state = ${JSON.stringify(this.state)}
       WHERE name = ${this.provider}`);

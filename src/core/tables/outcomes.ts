@@ -114,10 +114,10 @@ export function callOf(outcome: Outcome, id: number): (CallRecord & { body?: str
   return call?.[2]?.body === undefined ? call : Object.assign(call, call.splice(2, 1)[0]);
 }
 
-/** A call that did not succeed, a receipt, or the id of the lead of a digest that it went in. */
+/** A call that did not succeed, a receipt, the id of the lead of a digest that it went in, or an address that it left. */
 export interface HistoryEntry {
   messageId: number;
-  kind: 'attempt' | 'receipt' | 'digest';
+  kind: 'attempt' | 'receipt' | 'digest' | 'address';
   /** The time, by which entries are ordered. */
   position: number;
   entry: string;

@@ -13,6 +13,7 @@ import { scheduleRoutes } from './schedules.js';
 import { sessionRoutes } from './session.js';
 import { statusRoutes } from './status.js';
 import { subscriptionRoutes } from './subscriptions.js';
+import { supportRoutes } from './support.js';
 import { suppressionRoutes } from './suppressions.js';
 import { topicRoutes } from './topics.js';
 
@@ -38,5 +39,5 @@ export const ROUTES_BY_TAG: Record<string, Route[]> = {
   Runs: runRoutes,
   Keys: keyRoutes,
   Sessions: sessionRoutes,
-  Status: [...statusRoutes, describeApi],
+  Status: [...statusRoutes, ...supportRoutes, describeApi],
 };

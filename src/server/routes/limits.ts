@@ -5,6 +5,8 @@ import * as only from '../only.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
 
+export const groupOverride = s.model<GroupSettings>('GroupOverride', s.groupSettings);
+
 export const limitRoutes = [
   route({
     id: 'setLimit',
@@ -31,7 +33,7 @@ export const limitRoutes = [
     path: '/v1/providers/{provider}/groups/{group}',
     scope: 'read',
     summary: "Get a group's override",
-    reply: s.model<GroupSettings>('GroupOverride', s.groupSettings),
+    reply: groupOverride,
     touches: ({ params }) => [only.provider(params.provider)],
     handle: async ({ gatun, params }) =>
       found(await gatun.getGroup(params.provider, params.group), 'override for the group', params.group),

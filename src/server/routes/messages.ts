@@ -83,7 +83,7 @@ export const waitingFor = s.model<WaitingFor>('WaitingFor', {
   quota: s.text.optional(),
 });
 
-const summaryShape: s.ShapeOf<MessageSummary> = {
+export const summaryShape: s.ShapeOf<MessageSummary> = {
   id: s.text,
   provider: s.text,
   to: s.text.optional(),
@@ -121,7 +121,7 @@ const receiptShape = {
   provider: s.text.optional(),
 };
 
-const message = s.model<MessageView>('Message', {
+export const messageShape: s.ShapeOf<MessageView> = {
   ...summaryShape,
   cost: s.count,
   units: s.units.optional(),
@@ -133,7 +133,9 @@ const message = s.model<MessageView>('Message', {
   attempts: z.array(attempt),
   receipts: z.array(s.model<Receipt>('Receipt', { ...receiptShape, receivedAt: s.time })).optional(),
   waitingFor: waitingFor.optional(),
-});
+};
+
+const message = s.model<MessageView>('Message', messageShape);
 
 const filterShape: s.ShapeOf<MessageFilter> = {
   provider: s.text.optional(),
@@ -175,7 +177,7 @@ async function ownersOfMessage(gatun: Gatun, id: string): Promise<only.Resource[
 }
 
 /** For one list, in which many messages share a publication or a run. */
-function visibleTo(gatun: Gatun, caller: Caller): (message: MessageSummary) => Promise<boolean> {
+export function visibleTo(gatun: Gatun, caller: Caller): (message: MessageSummary) => Promise<boolean> {
   const origins = new Map<string, only.Resource[]>();
   return async (message) => {
     if (!only.reaches(caller, only.provider(message.provider))) return false;

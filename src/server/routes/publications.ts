@@ -19,7 +19,7 @@ const cohortProgress = s.model<CohortProgress>('CohortProgress', {
   canary: z.object({ state: z.enum(['sampling', 'passed', 'held', 'none']), sent: s.count, failed: s.count }),
 });
 
-const publication = s.model<Publication>('Publication', {
+export const publication = s.model<Publication>('Publication', {
   id: s.text,
   topic: s.text,
   lane: s.lane,

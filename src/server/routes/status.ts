@@ -35,7 +35,7 @@ const groupsDown = s.model<GroupsDown>('GroupsDown', {
   groups: z.array(outage.extend({ group: s.text, kind: z.enum(['breaker', 'misconfigured']) })),
 });
 
-const stop = s.model<Stop>('Stop', {
+export const stop = s.model<Stop>('Stop', {
   id: s.text,
   kind: z.enum(['breaker', 'misconfigured', 'throttled']),
   scope: z
@@ -47,21 +47,23 @@ const stop = s.model<Stop>('Stop', {
   endsWith: z.enum(['success', 'wait', 'statedWait']),
 });
 
+export const limitsInUse = z.array(
+  z.object({
+    limit: s.text,
+    max: s.count,
+    length: z.number(),
+    unit: s.text.optional(),
+    resetsAt: s.time.optional(),
+    used: z.number(),
+  }),
+);
+
 const providerStatus = s.model<ProviderStatus>('ProviderStatus', {
   type: s.text,
   counts: s.each(s.messageState.options, s.count),
   lanes: s.each(s.lane.options, laneStatus),
   verdicts: s.each(verdict.options, s.count),
-  limits: z.array(
-    z.object({
-      limit: s.text,
-      max: s.count,
-      length: z.number(),
-      unit: s.text.optional(),
-      resetsAt: s.time.optional(),
-      used: z.number(),
-    }),
-  ),
+  limits: limitsInUse,
   configuredLimits: z.array(s.text).optional(),
   concurrency: s.count.optional(),
   overdue: s.count,

@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import type { DefaultFallbackStep } from '../../adapters/settings.js';
 import { found } from '../../basics/errors.js';
-import type { Page } from '../../basics/page.js';
 import { fields } from '../../basics/validate.js';
 import type { SubscriptionChanges } from '../../endpoints/types.js';
 import { type ImportFormat, readSubscribers } from '../../importing/read-subscribers.js';
 import { SUBSCRIPTION_STATES, type SubscriptionInput } from '../../topics/types.js';
 import { requireScope } from '../access.js';
 import { chunksOf } from '../body.js';
+import { concealSubscription, concealSubscriptions } from '../conceal.js';
 import type { ShownSubscription } from '../customers/views.js';
 import { bodySource } from '../node-bindings.js';
 import * as only from '../only.js';
@@ -51,7 +51,7 @@ const subscriptionShape: s.ShapeOf<Omit<SubscriptionInput, 'secret' | 'headers' 
   options: s.anyJson,
 };
 
-const subscription = s.model<ShownSubscription>('Subscription', {
+export const subscription = s.model<ShownSubscription>('Subscription', {
   id: s.text,
   topic: s.text,
   cohort: s.text.optional().describe("Left out for a customer's key."),
@@ -89,15 +89,6 @@ const listQuery = {
 const MAY_UNSUBSCRIBE = ['subscribe', 'send'] as const;
 
 const removed = z.object({ removed: z.boolean() });
-
-/** `data` is personal, and `options` may hold a subscriber's credentials, so both count as payloads. */
-function concealSubscription(each: ShownSubscription): ShownSubscription {
-  return { ...each, data: undefined, options: undefined };
-}
-
-function concealSubscriptions(page: Page<ShownSubscription>): Page<ShownSubscription> {
-  return { ...page, items: page.items.map(concealSubscription) };
-}
 
 export const subscriptionRoutes = [
   route({

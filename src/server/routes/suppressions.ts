@@ -1,13 +1,14 @@
 import { z } from 'zod';
 import { fields } from '../../basics/validate.js';
 import type { Suppression } from '../../core/index.js';
+import type { Caller } from '../access.js';
 import * as only from '../only.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
 
 const kind = z.enum(['gone', 'suspect', 'optOut']);
 
-const suppression = s.model<Suppression>('Suppression', {
+export const suppression = s.model<Suppression>('Suppression', {
   provider: s.text,
   to: s.text,
   erased: z.boolean().optional().describe('The address has been erased, and `to` is its hash.'),
@@ -20,6 +21,12 @@ const suppression = s.model<Suppression>('Suppression', {
   createdAt: s.time,
   until: s.time.optional(),
 });
+
+export function seesSuppression(caller: Caller, { provider, topic }: Suppression): boolean {
+  return [only.provider(provider), ...only.ifNamed(only.topic(topic))].every((each) =>
+    only.reaches(caller, each),
+  );
+}
 
 export const suppressionRoutes = [
   route({
@@ -37,11 +44,7 @@ export const suppressionRoutes = [
     reply: s.pageOf(suppression),
     touches: ({ query }) => only.ifNamed(only.provider(query.provider)),
     handle: ({ gatun, caller, query }) =>
-      only.visiblePage(caller, gatun.listSuppressions, query, (each) =>
-        [only.provider(each.provider), ...only.ifNamed(only.topic(each.topic))].every((resource) =>
-          only.reaches(caller, resource),
-        ),
-      ),
+      only.visiblePage(caller, gatun.listSuppressions, query, (each) => seesSuppression(caller, each)),
   }),
   route({
     id: 'restore',

@@ -4,6 +4,7 @@ import { scopeDedupeKeys } from './dedupe-keys.js';
 import { customerKeys } from './keys.js';
 import { moveLeases, moveMessages, moveOutcomes, moveSpans } from './messages.js';
 import { moveFeeds, moveGroups, moveHolds, moveProviders, tieSuspectsToGuards } from './state.js';
+import { supportTables } from './support.js';
 import { indexes, tables } from './tables.js';
 import { moveTopics } from './topics.js';
 import { moveWorkflows } from './workflows.js';
@@ -25,4 +26,5 @@ export async function tenants(db: Db): Promise<void> {
   await moveTopics(db, words);
   await moveWorkflows(db, words);
   await db.script(indexes(words));
+  await db.script(supportTables(words));
 }

@@ -1,0 +1,81 @@
+import { operation, type SubscriptionKey, type Tx } from '../core/index.js';
+import { among, sql } from '../store/sql.js';
+import { type Feed, isCancelledFor, ordinalOf, readFeeds, seenBy, versionsOf } from './feed.js';
+import { asOf, readHistory, wasAway } from './history.js';
+import { type Descriptions, present } from './present-publications.js';
+import { readPublications } from './publication-contents.js';
+import { findSubscriptions, type NamedRow } from './read-subscriptions.js';
+import { byKey, PUBLICATION, type PublicationRow } from './rows.js';
+import { Subject } from './subscribers.js';
+import type { Publication } from './types.js';
+
+/** For each subscription, of its cohort's feeds and of its topic's publications for later. */
+const MAX_JUDGED = 1000;
+
+export interface PendingQuery {
+  subscriptions: SubscriptionKey[];
+  limit: number;
+  providers: Descriptions;
+}
+
+/** The oldest publications that are for these subscriptions, and have yet to make their message. */
+export const listPending = operation(
+  'topics.listPending',
+  'read',
+  async (tx, { subscriptions, limit, providers }: PendingQuery): Promise<Publication[]> => {
+    const ids = new Set<number>();
+    for (const key of subscriptions)
+      for (const row of await findSubscriptions(tx, sql`${byKey(key)} AND ended IS NULL`))
+        for (const id of await pendingFor(tx, row, limit)) ids.add(id);
+    const first = [...ids].sort((a, b) => a - b).slice(0, limit);
+    const rows = await tx.db.all<PublicationRow>(
+      sql`SELECT ${PUBLICATION} FROM gatun.publications WHERE id ${among(first)} ORDER BY id`,
+    );
+    return [...(await present(tx, rows, providers)).values()];
+  },
+);
+
+/** A publication, and the filter and owner by which it is still to be judged, if it is. */
+interface Candidate {
+  id: number;
+  grp: string;
+  wishes?: Pick<NamedRow, 'owner' | 'filter'>;
+}
+
+async function pendingFor(tx: Tx, row: NamedRow, limit: number): Promise<number[]> {
+  const [feeds, later] = await Promise.all([
+    readFeeds(
+      tx.db,
+      sql`SELECT * FROM gatun.feeds WHERE cohort = ${row.cohort} AND stage <> 'done' ORDER BY publication + 0 LIMIT ${MAX_JUDGED}`,
+    ),
+    tx.db.all<Candidate>(sql`
+      SELECT id, grp FROM gatun.publications WHERE topic = ${row.topic} AND due_at IS NOT NULL
+      ORDER BY due_at LIMIT ${MAX_JUDGED}`),
+  ]);
+  const candidates = [
+    ...(await yetToCome(tx, row, feeds)),
+    ...later.map((each) => ({ ...each, wishes: row })),
+  ];
+  const found: number[] = [];
+  // One at a time, since a payload may be large.
+  for (const { id, grp, wishes } of candidates) {
+    if (found.length === limit) break;
+    const content = wishes?.filter ? (await readPublications(tx, [id], row.provider)).get(id) : undefined;
+    if (!wishes || new Subject(content?.attributes ?? '{}', content?.payload, grp).isFor(wishes))
+      found.push(id);
+  }
+  return found;
+}
+
+async function yetToCome({ db }: Tx, row: NamedRow, feeds: readonly Feed[]): Promise<Candidate[]> {
+  const { cohort, position } = row;
+  const stood = asOf(await readHistory(db, cohort, feeds.flatMap(versionsOf), [position]));
+  return feeds.flatMap((feed) => {
+    const { listed, upTo, sample, version = 0, grp } = feed.terms;
+    const place = listed ? listed.indexOf(position) + 1 : position;
+    const then = stood(position, version);
+    if (sample || place === 0 || place > upTo || seenBy(feed)(place, (then ?? row).timezone)) return [];
+    if (isCancelledFor(feed, row, stood) || (then && !listed && wasAway(then, ordinalOf(feed)))) return [];
+    return { id: feed.publication, grp, wishes: listed ? undefined : (then ?? row) };
+  });
+}
