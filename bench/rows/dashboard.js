@@ -8,7 +8,7 @@ const REFRESH = 2000;
 const DASHBOARDS = 10;
 
 /** The requests of each page, in the views that are hardest for it: filters that match few rows, or none. */
-function viewsOf({ publicationId, oldestId, waitingId, runId, address }) {
+function viewsOf({ publicationId, oldestId, waitingId, runId, address, subscriptionId }) {
   const searches = [
     '',
     'cursor=2000',
@@ -30,6 +30,7 @@ function viewsOf({ publicationId, oldestId, waitingId, runId, address }) {
     overview: [[]],
     messages: searches.map((search) => [`messages?${search}`]),
     message: [oldestId, waitingId].map((id) => [`messages/${id}`]),
+    address: [address, 'device-2999', 'nobody'].map((to) => [`status/address?to=${to}`]),
     topics: [
       ['topics'],
       ['topics/everyone', 'publications?topic=everyone&limit=5', 'subscriptions?topic=everyone&limit=20'],
@@ -44,6 +45,9 @@ function viewsOf({ publicationId, oldestId, waitingId, runId, address }) {
       ['suppressions'],
       ['suppressions?kind=optOut'],
       ['holds'],
+      ['status/queues'],
+      ['subscriptions'],
+      [`subscriptions/${subscriptionId}/status`],
     ],
   };
 }
@@ -89,6 +93,13 @@ async function costOfWatching(gatun, calls, viewer, paths, size) {
   return (100 * (1 - open / closed)) / DASHBOARDS;
 }
 
+async function viewerOf(gatun) {
+  const { startServer } = await import('../../dist/server/index.js');
+  const key = 'a-key-for-the-benchmark';
+  const { url } = await startServer(gatun, { port: 0, keys: [{ name: 'bench', key, scope: 'read' }] });
+  return startProcess('viewer', { url, key });
+}
+
 const page = (title) => ({ title, unit: 'ms', target: { atMost: 100 } });
 
 export const dashboard = {
@@ -97,6 +108,7 @@ export const dashboard = {
     overview: page('Dashboard over 1,000,000 messages: overview'),
     messages: page('Dashboard: the slowest search of messages'),
     message: page('Dashboard: one message'),
+    address: page('Dashboard: one address'),
     topics: page('Dashboard: the slowest page of topics and publications'),
     others: page('Dashboard: the slowest other page'),
     cost: {
@@ -108,17 +120,35 @@ export const dashboard = {
   async measure(subject, size) {
     // Loaded here, so that the other rows' processes do without the server.
     const { openHistory } = await import('../subjects/gatun-history.js');
-    const { startServer } = await import('../../dist/server/index.js');
     const calls = counter();
     const { gatun, ...landmarks } = await openHistory(subject.place, { size, run: calls.add });
-    const key = 'a-key-for-the-benchmark';
-    const { url } = await startServer(gatun, { port: 0, keys: [{ name: 'bench', key, scope: 'read' }] });
-    const viewer = await startProcess('viewer', { url, key });
+    const viewer = await viewerOf(gatun);
 
     const figures = {};
     for (const [name, views] of Object.entries(viewsOf(landmarks)))
       figures[name] = await slowestLoad(viewer, views);
     // Of the pages that refresh themselves, this one reads the most.
     return { ...figures, cost: await costOfWatching(gatun, calls, viewer, ['publications'], size) };
+  },
+};
+
+export const dashboardGroups = {
+  slow: true,
+  figures: {
+    backlog: page('Dashboard over 100,000 groups: by backlog'),
+    failures: page('The same, by failures'),
+    stops: page('The same, by stops'),
+    group: page('The same, one group'),
+  },
+  async measure(subject, size) {
+    const { openTenants } = await import('../subjects/gatun-history.js');
+    const viewer = await viewerOf(await openTenants(subject.place, { size }));
+    const figures = { group: await slowestLoad(viewer, [['providers/hooks/groups/tenant-0/status']]) };
+    for (const by of ['backlog', 'failures', 'stops'])
+      figures[by] = await slowestLoad(
+        viewer,
+        [0, 200].map((cursor) => [`providers/hooks/groups?by=${by}&limit=20&cursor=${cursor}`]),
+      );
+    return figures;
   },
 };

@@ -1,5 +1,5 @@
 import { claimCost } from './claim-cost.js';
-import { dashboard } from './dashboard.js';
+import { dashboard, dashboardGroups } from './dashboard.js';
 import { drain, signedWebhooks, webhooks } from './drain.js';
 import { enqueueBatches, enqueueMany, enqueueOne } from './enqueue.js';
 import { fanOut } from './fan-out.js';
@@ -53,4 +53,5 @@ export const ROWS = {
   'limit-shared': sharedLimit,
   'claim-cost': claimCost,
   dashboard,
+  'dashboard-groups': dashboardGroups,
 };

@@ -1,6 +1,6 @@
-import { createGatun, Gone, handler, workflow } from '../../dist/index.js';
+import { createGatun, Gone, handler, Rejected, Throttled, workflow } from '../../dist/index.js';
 import { drain } from '../../dist/testing/index.js';
-import { inParallel, payload } from '../tools.js';
+import { inParallel, payload, sleep } from '../tools.js';
 
 const TENANTS = 1000;
 const quiet = { info() {}, warn() {}, error: console.error };
@@ -60,5 +60,45 @@ export async function openHistory(database, { size, run }) {
     await started.result();
   });
   await drain(gatun, { providers: ['sms', 'push', 'hooks'], within: '10m' });
-  return { gatun, oldestId, waitingId, runId, publicationId: publications[0].id, address: 'sms-0' };
+  const { id: subscriptionId } = await gatun.getSubscription({
+    topic: 'everyone',
+    provider: 'push',
+    to: 'device-0',
+  });
+  return {
+    gatun,
+    subscriptionId,
+    oldestId,
+    waitingId,
+    runId,
+    publicationId: publications[0].id,
+    address: 'sms-0',
+  };
+}
+
+/** Gives each of 100,000 groups a failure and a backlog. One in twenty is throttled, and the first has flooded. */
+export async function openTenants(database, { size }) {
+  const count = size.count(100_000);
+  function refuse({ payload }) {
+    throw payload === 'rest' ? new Throttled('Slow down.', { retryAfter: '1h' }) : new Rejected('No.');
+  }
+  const hooks = handler(refuse, { isolated: true, guard: false });
+  const gatun = await createGatun({ database, logger: quiet, providers: { hooks } });
+  await gatun.startWorker();
+  const send = (length, fields) =>
+    gatun.sendMany(
+      'hooks',
+      Array.from({ length }, (_, index) => ({ group: `tenant-${index}`, ...fields(index) })),
+    );
+  const sendAt = Date.now() + 86_400_000;
+  await send(count, (index) => ({ sendAt: sendAt + index }));
+  await send(count / 5, (index) => ({ group: 'tenant-0', sendAt: sendAt + index }));
+  await send(count, () => ({}));
+  const until = async (isReached) => {
+    while (!isReached((await gatun.status()).providers.hooks)) await sleep(200);
+  };
+  await until(({ counts }) => counts.failed >= count);
+  await send(count / 20, () => ({ payload: 'rest' }));
+  await until(({ verdicts }) => verdicts.throttled >= count / 20);
+  return gatun;
 }

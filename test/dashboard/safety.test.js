@@ -5,7 +5,7 @@ import { createApp } from 'gatun/server';
 import { drain } from 'gatun/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { KEYS } from '../server/serve.js';
-import { quietLogger, sqlite } from '../support/stores.js';
+import { quietLogger } from '../support/stores.js';
 import {
   button,
   confirm,
@@ -19,10 +19,10 @@ import {
 
 const providers = { sms: handler(() => {}) };
 
-describeInBrowser('the dashboard', () => {
+describeInBrowser('the dashboard', (store) => {
   test('shows markup as text, and fetches a payload only when asked', async () => {
     const markup = (where) => `<i id=made-by-markup>${where}&amp;</i>`;
-    const gatun = await sqlite.open({
+    const gatun = await store.open({
       providers: { sms: handler(() => Promise.reject(new Gone(markup('reply')))) },
     });
     await gatun.startWorker();
@@ -38,6 +38,9 @@ describeInBrowser('the dashboard', () => {
       holds: ['group', 'reason'],
       suppressions: ['address', 'reply'],
       messages: ['address', 'reply'],
+      [`addresses?to=${encodeURIComponent(markup('address'))}`]: ['address', 'reply'],
+      'providers/sms?by=stops': ['group', 'reason'],
+      [`providers/sms/${encodeURIComponent(markup('group'))}`]: ['group', 'reason'],
       [`messages/${id}`]: ['address', 'reply'],
     };
     for (const [route, places] of Object.entries(pages)) {
@@ -54,7 +57,7 @@ describeInBrowser('the dashboard', () => {
   });
 
   test('works under a path of another server, and asks for nothing outside it', async () => {
-    const gatun = await sqlite.open({ providers });
+    const gatun = await store.open({ providers });
     const app = createApp(gatun, { keys: KEYS, logger: quietLogger, basePath: '/admin/gatun' });
     const strays = [];
     const host = createServer((request, response) => {
@@ -79,7 +82,7 @@ describeInBrowser('the dashboard', () => {
   });
 
   test('gives each key no more than its scope, and asks again when the session ends', async () => {
-    const { page } = await openDashboard(await sqlite.open({ providers }), { as: 'read' });
+    const { page } = await openDashboard(await store.open({ providers }), { as: 'read' });
     expect(await button(page.getByRole('banner'), 'Pause').isDisabled()).toBe(true);
 
     await button(page, 'Sign out').click();
@@ -95,7 +98,7 @@ describeInBrowser('the dashboard', () => {
   });
 
   test('says when a link leads nowhere, and when the server has gone', async () => {
-    const { page, server, visit } = await openDashboard(await sqlite.open({ providers }));
+    const { page, server, visit } = await openDashboard(await store.open({ providers }));
     await visit('messages/msg_aaaaaaaa1');
     await shows(page.getByRole('alert'), 'msg_aaaaaaaa1');
     await visit('nowhere');

@@ -1,12 +1,11 @@
 import { handler, Misconfigured, Rejected, Retry, Suspect, workflow } from 'gatun';
 import { drain, fakeHandler, virtualClock } from 'gatun/testing';
 import { expect, test } from 'vitest';
-import { sqlite } from '../support/stores.js';
 import { button, confirm, describeInBrowser, link, openDashboard, shows } from './browser.js';
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
-describeInBrowser('an operator', () => {
+describeInBrowser('an operator', (store) => {
   test('sees the migration held, reads why, resumes after the fix and watches it drain', async () => {
     const clock = virtualClock();
     let isFixed = false;
@@ -16,7 +15,7 @@ describeInBrowser('an operator', () => {
         if (to.startsWith('old') && !isFixed) throw new Suspect('The token belongs to another project.');
       },
     });
-    const gatun = await sqlite.open({ clock, providers: { push: push.provider({ limit: '100/s' }) } });
+    const gatun = await store.open({ clock, providers: { push: push.provider({ limit: '100/s' }) } });
     const subscribe = (cohort, count) =>
       gatun.importSubscribers(
         'everyone',
@@ -68,7 +67,7 @@ describeInBrowser('an operator', () => {
         throw new Rejected('Not now.');
       },
     });
-    const gatun = await sqlite.open({
+    const gatun = await store.open({
       clock,
       providers: { sms: refusing.provider(), mail: refusing.provider() },
     });
@@ -89,7 +88,7 @@ describeInBrowser('an operator', () => {
         if (sms.arrivals.length === 1) throw new Rejected('The sender is not verified.', { code: 21608 });
       },
     });
-    const gatun = await sqlite.open({ clock, providers: { sms: sms.provider() } });
+    const gatun = await store.open({ clock, providers: { sms: sms.provider() } });
     await gatun.startWorker();
     const { id } = await gatun.send('sms', { to: '+15550100', payload: { text: 'Hello' } });
     await drain(gatun);
@@ -127,7 +126,7 @@ describeInBrowser('an operator', () => {
       sms: handler(() => {}, { limit: '3/day' }),
       push: handler(() => {}),
     };
-    const gatun = await sqlite.open({ clock, providers });
+    const gatun = await store.open({ clock, providers });
     await gatun.startWorker({ providers: ['mail', 'sms'] });
     for (const name of Object.keys(providers))
       await gatun.sendMany(
@@ -153,7 +152,7 @@ describeInBrowser('an operator', () => {
       },
       { isolated: true },
     );
-    const gatun = await sqlite.open({ clock, providers: { crm } });
+    const gatun = await store.open({ clock, providers: { crm } });
     await gatun.startWorker();
     await gatun.sendMany('crm', [
       ...times(25, () => ({ group: 'acme' })),
@@ -182,7 +181,7 @@ describeInBrowser('an operator', () => {
   });
 
   test('finds messages from the keyboard, and cancels only those listed, after being asked', async () => {
-    const gatun = await sqlite.open({ providers: { sms: handler(() => {}) } });
+    const gatun = await store.open({ providers: { sms: handler(() => {}) } });
     const { id } = await gatun.send('sms', { to: '+15550100' });
     await gatun.sendMany(
       'sms',
@@ -222,7 +221,7 @@ describeInBrowser('an operator', () => {
         isFixed ? 'saved' : Promise.reject(new Rejected('The table is missing.')),
       );
     });
-    const gatun = await sqlite.open({ workflows: { sync } });
+    const gatun = await store.open({ workflows: { sync } });
     await gatun.startWorker();
     const run = await gatun.startRun('sync', 'alice');
     await expect(run.result()).rejects.toThrow();
@@ -237,7 +236,7 @@ describeInBrowser('an operator', () => {
   });
 
   test('pauses a schedule, and lifts an opt-out only at its owner’s request', async () => {
-    const gatun = await sqlite.open({
+    const gatun = await store.open({
       providers: { sms: handler(() => {}) },
       schedules: { digest: { cron: '0 9 * * *', lane: 'bulk', send: { provider: 'sms' } } },
     });

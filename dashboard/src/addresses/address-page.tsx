@@ -28,7 +28,10 @@ function Address({ to }: { to: string }) {
   const query = useRead<AddressStatus>('v1/status/address', { to });
   return (
     <>
-      <PageHeader title={<span>{to}</span>} about="All that bears on what this address gets, on every provider.">
+      <PageHeader
+        title={<span>{to}</span>}
+        about="All that bears on what this address gets, on every provider."
+      >
         <RefreshButton />
       </PageHeader>
       <Loaded query={query}>{(status) => <Findings {...status} />}</Loaded>
@@ -41,11 +44,20 @@ const byId = ({ id }: { id: string }) => id;
 /** What stops it comes first. */
 function Findings({ to, messages, subscriptions, suppressions, publications }: AddressStatus) {
   const seeAll = (next: string | undefined, href: string) => next && <a href={href}>See all</a>;
-  const why: Column<Message> = { title: 'Why', kind: 'wide', cell: (message) => <Why {...message} sought={to} /> };
+  const why: Column<Message> = {
+    title: 'Why',
+    kind: 'wide',
+    cell: (message) => <Why {...message} sought={to} />,
+  };
   return (
     <>
       <Panel title="Suppressions and opt-outs" action={seeAll(suppressions.next, links.suppressions({ to }))}>
-        <Table rows={suppressions.items} columns={SUPPRESSION_COLUMNS} keyOf={suppressionKey} none="It is not suppressed, and has not opted out." />
+        <Table
+          rows={suppressions.items}
+          columns={SUPPRESSION_COLUMNS}
+          keyOf={suppressionKey}
+          none="It is not suppressed, and has not opted out."
+        />
       </Panel>
       {publications.length > 0 && (
         <Panel title="Publications that have yet to reach it">
@@ -61,7 +73,12 @@ function Findings({ to, messages, subscriptions, suppressions, publications }: A
         />
       </Panel>
       <Panel title="Subscriptions" action={seeAll(subscriptions.next, links.endpoints({ to }))}>
-        <Table rows={subscriptions.items} columns={SUBSCRIPTION_COLUMNS} keyOf={byId} none="It has no subscription." />
+        <Table
+          rows={subscriptions.items}
+          columns={SUBSCRIPTION_COLUMNS}
+          keyOf={byId}
+          none="It has no subscription."
+        />
       </Panel>
     </>
   );

@@ -1,5 +1,5 @@
-import { isReturning } from '../shell/history';
 import { QueryCache, QueryClient, useQuery } from '@tanstack/react-query';
+import { isReturning } from '../shell/history';
 import { hasStatus, request } from './client';
 import type { Caller, Status } from './types';
 import { type Params, withParams } from './url';

@@ -1,9 +1,6 @@
 // The only link to the engine's source: the dashboard shares its types and none of its code.
 export type { Verdict } from '../../../src/adapters/adapter';
 export type { AddressStatus } from '../../../src/addresses/types';
-export type { EndpointStatus } from '../../../src/endpoints/types';
-export type { GroupStatus, GroupSummary } from '../../../src/limits/types';
-export type { QueueStatus } from '../../../src/queues/types';
 export type { Page } from '../../../src/basics/page';
 export type {
   Attempt,
@@ -13,12 +10,15 @@ export type {
   MessageState,
   Suppression,
 } from '../../../src/core/types';
+export type { EndpointStatus } from '../../../src/endpoints/types';
 export type { Resumed } from '../../../src/holds/types';
+export type { GroupStatus, GroupSummary } from '../../../src/limits/types';
 export type {
   MessageFilter,
   MessageSummary,
   MessageView,
 } from '../../../src/messages/types';
+export type { QueueStatus } from '../../../src/queues/types';
 export type { Lane } from '../../../src/rules/lanes';
 export type { ScheduleView } from '../../../src/schedules/types';
 export type { Caller } from '../../../src/server/access';

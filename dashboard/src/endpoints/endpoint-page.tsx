@@ -24,7 +24,10 @@ const LATEST_ATTEMPTS = 3;
 
 export function EndpointPage({ id }: { id: string }) {
   const [payload, setPayload] = useState(false);
-  const query = useRead<EndpointStatus>(path`v1/subscriptions/${id}/status`, { cursor: useLocation().params.cursor, payload });
+  const query = useRead<EndpointStatus>(path`v1/subscriptions/${id}/status`, {
+    cursor: useLocation().params.cursor,
+    payload,
+  });
   const { subscription, group } = query.data ?? {};
   const state = subscription?.state;
   const replies = (
@@ -39,7 +42,8 @@ export function EndpointPage({ id }: { id: string }) {
         back={{ href: links.endpoints(), title: 'Endpoints' }}
         title={
           <>
-            <span>{subscription?.to ?? id}</span> {state && <SubscriptionState state={state} />} {group && <GroupBadges {...group} />}
+            <span>{subscription?.to ?? id}</span> {state && <SubscriptionState state={state} />}{' '}
+            {group && <GroupBadges {...group} />}
           </>
         }
       >
@@ -50,7 +54,11 @@ export function EndpointPage({ id }: { id: string }) {
       <Loaded query={query}>
         {({ subscription, group, deliveries }) => (
           <>
-            {subscription.reason && <p className={`notice ${SUBSCRIPTION_STATES[subscription.state].tone}`}>{subscription.reason}</p>}
+            {subscription.reason && (
+              <p className={`notice ${SUBSCRIPTION_STATES[subscription.state].tone}`}>
+                {subscription.reason}
+              </p>
+            )}
             {group && <GroupProblems {...group} />}
             <Details {...subscription} />
             <Panel title="Deliveries" action={replies}>
@@ -87,7 +95,16 @@ function Details({ id, topic, provider, to, owner, group, filter, deadLetter, cr
 
 type DeliveryProps = EndpointStatus['deliveries']['items'][number] & { mayResend: boolean };
 
-function Delivery({ id, state, createdAt, attempts, waitingFor, detail, resendOf, mayResend }: DeliveryProps) {
+function Delivery({
+  id,
+  state,
+  createdAt,
+  attempts,
+  waitingFor,
+  detail,
+  resendOf,
+  mayResend,
+}: DeliveryProps) {
   const earlier = attempts.length - LATEST_ATTEMPTS;
   const reason = waitingFor?.detail ?? (detail !== attempts.at(-1)?.detail && detail);
   const resend = () => change(path`v1/messages/${id}/resend`).then(() => 'Queued as a new message.');
@@ -102,7 +119,13 @@ function Delivery({ id, state, createdAt, attempts, waitingFor, detail, resendOf
           {earlier > 0 && ` · after ${counted(earlier, 'earlier attempt')}`}
         </span>
         {mayResend && (
-          <Action label="Resend" Icon={Send} className="small" question="Send this delivery again?" perform={resend}>
+          <Action
+            label="Resend"
+            Icon={Send}
+            className="small"
+            question="Send this delivery again?"
+            perform={resend}
+          >
             <p>It goes as a new message, whatever became of this one. A webhook keeps its webhook-id.</p>
           </Action>
         )}
@@ -119,8 +142,9 @@ function Delivery({ id, state, createdAt, attempts, waitingFor, detail, resendOf
 
 function Enable({ id }: { id: string }) {
   const enable = () =>
-    change<Subscription>(path`v1/subscriptions/${id}`, { enabled: true }, 'PATCH').then(({ state, reason }) =>
-      state === 'active' ? 'Enabled. Recover sends what it has missed.' : `Not enabled. ${reason}`,
+    change<Subscription>(path`v1/subscriptions/${id}`, { enabled: true }, 'PATCH').then(
+      ({ state, reason }) =>
+        state === 'active' ? 'Enabled. Recover sends what it has missed.' : `Not enabled. ${reason}`,
     );
   return (
     <Action label="Enable" Icon={Power} className="primary" question="Enable this endpoint?" perform={enable}>
@@ -137,7 +161,10 @@ function localTime(time: number): string {
 function Recover({ id }: { id: string }) {
   const now = useNow();
   async function recover({ since = '' }: Values) {
-    const { replayed } = await change<{ replayed: number }>('v1/messages/replay', { subscription: id, since: new Date(since).toISOString() });
+    const { replayed } = await change<{ replayed: number }>('v1/messages/replay', {
+      subscription: id,
+      since: new Date(since).toISOString(),
+    });
     return `${counted(replayed, 'delivery', 'deliveries')} queued.`;
   }
   return (
@@ -145,7 +172,9 @@ function Recover({ id }: { id: string }) {
       <Field label="Since, in your time zone">
         <input name="since" type="datetime-local" defaultValue={localTime(now - DAY)} required />
       </Field>
-      <p className="hint">Its failed deliveries go again, with what was published while it was gone or disabled.</p>
+      <p className="hint">
+        Its failed deliveries go again, with what was published while it was gone or disabled.
+      </p>
     </Action>
   );
 }

@@ -21,7 +21,10 @@ export function EndpointsPage() {
   const subscriptions = useRead<Page<Subscription>>('v1/subscriptions', query);
   return (
     <>
-      <PageHeader title="Endpoints" about="Each subscription to a topic. Open one for its deliveries and their replies.">
+      <PageHeader
+        title="Endpoints"
+        about="Each subscription to a topic. Open one for its deliveries and their replies."
+      >
         <RefreshButton />
       </PageHeader>
       <Filters filters={filters} />

@@ -11,7 +11,7 @@ import { type Column, PagedTable, RefreshButton } from '../ui/table';
 import { None, Time } from '../ui/time';
 import { CAUSES, keysOf, LANES, MESSAGE_TONES } from '../ui/vocabulary';
 
-const COLUMNS: Column<MessageSummary>[] = [
+export const MESSAGE_COLUMNS: Column<MessageSummary>[] = [
   { title: 'Message', kind: 'lead', cell: ({ id }) => <IdLink id={id} /> },
   { title: 'State', cell: ({ state }) => <Badge tone={MESSAGE_TONES[state]}>{state}</Badge> },
   { title: 'Provider', cell: ({ provider }) => provider },
@@ -52,7 +52,7 @@ export function MessagesPage() {
       <Filters filters={filters} />
       <PagedTable
         query={messages}
-        columns={COLUMNS}
+        columns={MESSAGE_COLUMNS}
         keyOf={({ id }) => id}
         empty={
           isFiltered ? (

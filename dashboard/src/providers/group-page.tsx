@@ -14,8 +14,13 @@ import { GroupBadges, GroupProblems } from './group-state';
 import { LimitField, LimitPanel, limitsIn } from './limit-panel';
 
 export function GroupPage({ id: provider, part: group }: { id: string; part: string }) {
-  const query = useRead<GroupStatus>(path`v1/providers/${provider}/groups/${group}/status`, undefined, { live: true });
-  const isPaused = query.data?.holds.some(({ kind, scope }) => kind === 'pause' && Object.keys(scope).every((field) => field === 'provider' || field === 'group'));
+  const query = useRead<GroupStatus>(path`v1/providers/${provider}/groups/${group}/status`, undefined, {
+    live: true,
+  });
+  const isPaused = query.data?.holds.some(
+    ({ kind, scope }) =>
+      kind === 'pause' && Object.keys(scope).every((field) => field === 'provider' || field === 'group'),
+  );
   return (
     <>
       <PageHeader
@@ -40,12 +45,22 @@ export function GroupPage({ id: provider, part: group }: { id: string; part: str
 const limitsOf = ({ override }: GroupStatus) => override?.limit as string[] | undefined;
 
 function Details(status: GroupStatus) {
-  const { provider, group, oldestDueAt, limits, configuredLimits, learnedRate, concurrency, ordered } = status;
-  const count = (state: 'waiting' | 'failed') => <a href={links.messages({ provider, group, state })}>{formatCount(status[state])}</a>;
+  const { provider, group, oldestDueAt, limits, configuredLimits, learnedRate, concurrency, ordered } =
+    status;
+  const count = (state: 'waiting' | 'failed') => (
+    <a href={links.messages({ provider, group, state })}>{formatCount(status[state])}</a>
+  );
   return (
     <>
       <GroupProblems {...status} />
-      <Facts className="card figures" facts={{ Waiting: count('waiting'), 'Oldest due': <Time at={oldestDueAt} />, Failed: count('failed') }} />
+      <Facts
+        className="card figures"
+        facts={{
+          Waiting: count('waiting'),
+          'Oldest due': <Time at={oldestDueAt} />,
+          Failed: count('failed'),
+        }}
+      />
       <LimitPanel
         limits={limits}
         stated={configuredLimits}
@@ -63,12 +78,22 @@ function SetLimit(status: GroupStatus) {
   const { provider, group, override } = status;
   async function set({ limit, concurrency }: Values) {
     // The API replaces the whole override, so what the dialog does not show is sent as it is.
-    const settings = { ...override, limit: limitsIn(limit), concurrency: concurrency ? Number(concurrency) : undefined };
+    const settings = {
+      ...override,
+      limit: limitsIn(limit),
+      concurrency: concurrency ? Number(concurrency) : undefined,
+    };
     await change(path`v1/providers/${provider}/groups/${group}`, settings, 'PUT');
     return limit ? `The group is limited to ${limit}.` : 'The group has the config’s limit.';
   }
   return (
-    <Action label="Set limit" Icon={SlidersHorizontal} className="small" question={`Set the limit of “${group}”?`} perform={set}>
+    <Action
+      label="Set limit"
+      Icon={SlidersHorizontal}
+      className="small"
+      question={`Set the limit of “${group}”?`}
+      perform={set}
+    >
       <LimitField limits={limitsOf(status)} />
       <Field label="Calls under way at once">
         <input name="concurrency" type="number" min={1} defaultValue={override?.concurrency} />

@@ -27,7 +27,8 @@ export function reasonOf({ stops, holds }: GroupSummary): string | undefined {
 
 export function GroupBadges({ otherwise, ...group }: GroupSummary & { otherwise?: ReactNode }) {
   const badges = new Map<string, Tone>(stopsBesideHolds(group).map(({ kind }) => STOPS[kind]));
-  for (const hold of group.holds) badges.set(isByPerson(hold) ? 'paused' : 'held', isByPerson(hold) ? 'warn' : 'bad');
+  for (const hold of group.holds)
+    badges.set(isByPerson(hold) ? 'paused' : 'held', isByPerson(hold) ? 'warn' : 'bad');
   if (group.learnedRate) badges.set('slowed', 'warn');
   if (badges.size === 0) return otherwise;
   return (
@@ -44,7 +45,9 @@ export function GroupBadges({ otherwise, ...group }: GroupSummary & { otherwise?
 /** The group's own holds and stops, and what else its oldest message waits for. */
 export function GroupProblems(group: GroupStatus) {
   const { holds, stops, waitingFor } = group;
-  const isTold = [...holds, ...stops].some(({ id }) => id === waitingFor?.holdId || id === waitingFor?.stopId);
+  const isTold = [...holds, ...stops].some(
+    ({ id }) => id === waitingFor?.holdId || id === waitingFor?.stopId,
+  );
   return (
     <>
       {holds.map((hold) => (
@@ -64,7 +67,9 @@ export function GroupProblems(group: GroupStatus) {
 
 function StopNotice({ id, kind, scope: { group: _, ...within }, since, until, detail, endsWith }: Stop) {
   const [name, tone] = STOPS[kind];
-  const part = Object.entries(within).map((pair) => pair.join(' ')).join(', ');
+  const part = Object.entries(within)
+    .map((pair) => pair.join(' '))
+    .join(', ');
   const end = () => change('v1/resume', { id }).then(() => 'The stop is ended.');
   return (
     <div className={`notice with-action ${tone}`}>

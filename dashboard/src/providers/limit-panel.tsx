@@ -1,7 +1,7 @@
 import type { ReactNode } from 'react';
 import type { ProviderStatus } from '../api/types';
-import { Field } from '../ui/forms';
 import { formatCount } from '../ui/format';
+import { Field } from '../ui/forms';
 import { Bar, Facts, Panel } from '../ui/parts';
 import { Time } from '../ui/time';
 import './providers.css';
@@ -56,7 +56,13 @@ export function LimitPanel({ limits, stated, overridden, learnedRate, concurrenc
 export function LimitField({ limits }: { limits?: string[] }) {
   return (
     <Field label="Limit">
-      <input name="limit" defaultValue={limits?.join(', ')} placeholder="Such as 5/s, 1000/day" autoComplete="off" autoCapitalize="none" />
+      <input
+        name="limit"
+        defaultValue={limits?.join(', ')}
+        placeholder="Such as 5/s, 1000/day"
+        autoComplete="off"
+        autoCapitalize="none"
+      />
     </Field>
   );
 }

@@ -1,6 +1,6 @@
 import { SlidersHorizontal } from 'lucide-react';
 import { change, useRead } from '../api/queries';
-import type { GroupSummary, Page, ProviderStatus } from '../api/types';
+import type { GroupSummary, Page } from '../api/types';
 import { path } from '../api/url';
 import { PauseSwitch } from '../holds/pause';
 import { links, navigate, useLocation } from '../shell/location';
@@ -29,7 +29,11 @@ export function ProviderPage({ id: name }: { id: string }) {
   const inForce = limits.map(({ limit }) => limit);
   return (
     <>
-      <PageHeader back={{ href: '#/providers', title: 'Providers' }} title={name} about={`${type} · ${counted(counts.waiting, 'message')} waiting`}>
+      <PageHeader
+        back={{ href: '#/providers', title: 'Providers' }}
+        title={name}
+        about={`${type} · ${counted(counts.waiting, 'message')} waiting`}
+      >
         <PauseSwitch scope={{ provider: name }} label="Pause provider" />
         <RefreshButton />
       </PageHeader>
@@ -53,9 +57,17 @@ function SetLimit({ name, overridden }: { name: string; overridden?: string[] })
     return limit ? `${name} is limited to ${limit.join(', ')}.` : `${name} has the config’s limit.`;
   }
   return (
-    <Action label="Set limit" Icon={SlidersHorizontal} className="small" question={`Set the limit of ${name}?`} perform={({ limit }) => set(limitsIn(limit))}>
+    <Action
+      label="Set limit"
+      Icon={SlidersHorizontal}
+      className="small"
+      question={`Set the limit of ${name}?`}
+      perform={({ limit }) => set(limitsIn(limit))}
+    >
       <LimitField limits={overridden} />
-      <p className="hint">It replaces the whole limit, on every worker and across deploys. Leave it empty for the config’s.</p>
+      <p className="hint">
+        It replaces the whole limit, on every worker and across deploys. Leave it empty for the config’s.
+      </p>
     </Action>
   );
 }
@@ -83,12 +95,28 @@ function columnsOf(provider: string): Column<GroupSummary>[] {
 function Groups({ provider }: { provider: string }) {
   const { params, linkWith } = useLocation();
   const by = keysOf(RANKINGS).find((each) => each === params.by) ?? 'backlog';
-  const query = useRead<Page<GroupSummary>>(path`v1/providers/${provider}/groups`, { by, cursor: params.cursor, limit: 20 });
-  const tabs = keysOf(RANKINGS).map((each) => ({ title: RANKINGS[each].title, href: linkWith({ by: each }), isCurrent: each === by }));
+  const query = useRead<Page<GroupSummary>>(path`v1/providers/${provider}/groups`, {
+    by,
+    cursor: params.cursor,
+    limit: 20,
+  });
+  const tabs = keysOf(RANKINGS).map((each) => ({
+    title: RANKINGS[each].title,
+    href: linkWith({ by: each }),
+    isCurrent: each === by,
+  }));
   return (
     <Panel title="Groups" action={<Tabs label="List groups by" tabs={tabs} />}>
-      <PagedTable query={query} columns={columnsOf(provider)} keyOf={({ group }) => group} empty={<p className="card hint">{RANKINGS[by].none}</p>} />
-      <form className="filters" onSubmit={onSubmit(({ group }) => group && navigate(links.group(provider, group)))}>
+      <PagedTable
+        query={query}
+        columns={columnsOf(provider)}
+        keyOf={({ group }) => group}
+        empty={<p className="card hint">{RANKINGS[by].none}</p>}
+      />
+      <form
+        className="filters"
+        onSubmit={onSubmit(({ group }) => group && navigate(links.group(provider, group)))}
+      >
         <Field label="Any group, by name">
           <input name="group" type="search" autoCapitalize="none" spellCheck={false} required />
         </Field>

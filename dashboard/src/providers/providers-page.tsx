@@ -25,7 +25,11 @@ const COLUMNS: Column<Row>[] = [
     title: 'Groups down',
     kind: 'number',
     cell: ({ name, groupsDown }) =>
-      groupsDown ? <a href={links.provider(name, { by: 'stops' })}>{formatCount(groupsDown.count)}</a> : <None />,
+      groupsDown ? (
+        <a href={links.provider(name, { by: 'stops' })}>{formatCount(groupsDown.count)}</a>
+      ) : (
+        <None />
+      ),
   },
 ];
 
@@ -33,7 +37,10 @@ export function ProvidersPage() {
   const rows = Object.entries(useView().status.providers).map(([name, provider]) => ({ name, ...provider }));
   return (
     <>
-      <PageHeader title="Providers" about="Open one for its limit, and for the groups that it has trouble with." />
+      <PageHeader
+        title="Providers"
+        about="Open one for its limit, and for the groups that it has trouble with."
+      />
       <Table rows={rows} columns={COLUMNS} keyOf={({ name }) => name} none="The config has no provider." />
     </>
   );

@@ -17,7 +17,9 @@ const COLUMNS: Column<QueueStatus>[] = [
         <a className="clipped lead" href={links.queue(name)}>
           {name}
         </a>
-        {deadLetterOf.length > 0 && <small className="clipped">Dead letters of {deadLetterOf.join(', ')}</small>}
+        {deadLetterOf.length > 0 && (
+          <small className="clipped">Dead letters of {deadLetterOf.join(', ')}</small>
+        )}
       </>
     ),
   },
@@ -28,7 +30,8 @@ const COLUMNS: Column<QueueStatus>[] = [
   {
     title: 'Dead letters',
     kind: 'number',
-    cell: ({ deadLetter }) => (deadLetter ? <a href={links.queue(deadLetter.queue)}>{formatCount(deadLetter.count)}</a> : <None />),
+    cell: ({ deadLetter }) =>
+      deadLetter ? <a href={links.queue(deadLetter.queue)}>{formatCount(deadLetter.count)}</a> : <None />,
   },
 ];
 

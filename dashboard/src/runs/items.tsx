@@ -27,7 +27,11 @@ function itemsOf(steps: StepView[]): Item[] {
     const name = itemOf(step);
     if (name === undefined || (step.replaced && items.has(name))) continue;
     const { steps = 0, standsAt = step } = items.get(name) ?? {};
-    items.set(name, { name, steps: steps + Number(!step.replaced), standsAt: standsAt.state === 'waiting' ? standsAt : step });
+    items.set(name, {
+      name,
+      steps: steps + Number(!step.replaced),
+      standsAt: standsAt.state === 'waiting' ? standsAt : step,
+    });
   }
   const rank = ({ standsAt }: Item) => WORST_FIRST.indexOf(standsAt.state);
   return [...items.values()].sort((a, b) => rank(a) - rank(b));

@@ -15,7 +15,10 @@ const STEPS_AT_FIRST = 100;
 
 /** Each step as a bar on the run's own span of time. */
 export function Timeline({ id, state, steps: all, createdAt, finishedAt }: RunView) {
-  const { params: { item }, linkWith } = useLocation();
+  const {
+    params: { item },
+    linkWith,
+  } = useLocation();
   const steps = item === undefined ? all : all.filter((step) => itemOf(step) === item);
   const mayRetry = state === 'failed' || state === 'parked';
   const [showsAll, setShowsAll] = useState(false);
@@ -36,7 +39,15 @@ export function Timeline({ id, state, steps: all, createdAt, finishedAt }: RunVi
     </a>
   );
   return (
-    <Panel title={item === undefined ? 'Steps' : `Steps of ${item}`} action={<div className="actions">{showAll}{otherItems}</div>}>
+    <Panel
+      title={item === undefined ? 'Steps' : `Steps of ${item}`}
+      action={
+        <div className="actions">
+          {showAll}
+          {otherItems}
+        </div>
+      }
+    >
       {steps.length === 0 ? (
         <p className="card hint">It has taken no step.</p>
       ) : (

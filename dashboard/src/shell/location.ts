@@ -1,5 +1,5 @@
-import { refresh } from '../api/queries';
 import { useSyncExternalStore } from 'react';
+import { refresh } from '../api/queries';
 import { type Params, path, withParams } from '../api/url';
 
 // Routes live after the `#`, so the server has one page to serve, under any path.
@@ -14,7 +14,9 @@ export function useLocation() {
   const [, route = '', query = ''] = /^#?\/?([^?]*)\??(.*)$/.exec(hash) ?? [];
   const [section = '', item, part] = route.split('/');
   // People paste phone numbers into links as they are.
-  const params: Partial<Record<string, string>> = Object.fromEntries(new URLSearchParams(query.replaceAll('+', '%2B')));
+  const params: Partial<Record<string, string>> = Object.fromEntries(
+    new URLSearchParams(query.replaceAll('+', '%2B')),
+  );
   return {
     route,
     section,
@@ -46,7 +48,13 @@ export const links = {
   suppressions: (filter?: Params) => withParams('#/suppressions', filter),
 };
 
+const ID = /^([a-z]{3})_[0-9a-z]{9,}$/;
+/** The spelling that SNS and SQS clients see, in which one digit gives the kind. */
+const UUID = /^[\da-f]{8}-[\da-f]{3}([01])-4000-80[\da-f]{2}-[\da-f]{12}$/i;
+
 const SECTION_BY_PREFIX = new Map([
+  ['0', 'messages'],
+  ['1', 'publications'],
   ['msg', 'messages'],
   ['pub', 'publications'],
   ['run', 'runs'],
@@ -55,6 +63,7 @@ const SECTION_BY_PREFIX = new Map([
 
 /** The page of a message, publication, run or subscription. Other text has none. */
 export function linkToId(id: string): string | undefined {
-  const section = SECTION_BY_PREFIX.get(/^([a-z]{3})_[0-9a-z]{9,}$/.exec(id)?.[1] ?? '');
+  const [, prefix = ''] = ID.exec(id) ?? UUID.exec(id) ?? [];
+  const section = SECTION_BY_PREFIX.get(prefix);
   return section && `#/${section}/${id}`;
 }

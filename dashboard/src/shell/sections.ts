@@ -3,25 +3,28 @@ import {
   CalendarClock,
   Gauge,
   Hand,
+  Layers,
   type LucideIcon,
   Mail,
   Megaphone,
+  Plug,
   Radio,
-  Workflow, Plug, Layers, Webhook,
+  Webhook,
+  Workflow,
 } from 'lucide-react';
 import type { ComponentType } from 'react';
 import { AddressPage } from '../addresses/address-page';
 import { EndpointPage } from '../endpoints/endpoint-page';
 import { EndpointsPage } from '../endpoints/endpoints-page';
+import { HoldsPage } from '../holds/holds-page';
+import { MessagePage } from '../messages/message-page';
+import { MessagesPage } from '../messages/messages-page';
+import { OverviewPage } from '../overview/overview-page';
 import { GroupPage } from '../providers/group-page';
 import { ProviderPage } from '../providers/provider-page';
 import { ProvidersPage } from '../providers/providers-page';
 import { QueuePage } from '../queues/queue-page';
 import { QueuesPage } from '../queues/queues-page';
-import { HoldsPage } from '../holds/holds-page';
-import { MessagePage } from '../messages/message-page';
-import { MessagesPage } from '../messages/messages-page';
-import { OverviewPage } from '../overview/overview-page';
 import { RunPage } from '../runs/run-page';
 import { RunsPage } from '../runs/runs-page';
 import { SchedulesPage } from '../schedules/schedules-page';
@@ -46,7 +49,14 @@ export const SECTIONS: Section[] = [
   { name: '', title: 'Overview', Icon: Gauge, List: OverviewPage },
   { name: 'messages', title: 'Messages', Icon: Mail, List: MessagesPage, Item: MessagePage },
   { name: 'addresses', title: 'Address', List: AddressPage },
-  { name: 'providers', title: 'Providers', Icon: Plug, List: ProvidersPage, Item: ProviderPage, Part: GroupPage },
+  {
+    name: 'providers',
+    title: 'Providers',
+    Icon: Plug,
+    List: ProvidersPage,
+    Item: ProviderPage,
+    Part: GroupPage,
+  },
   { name: 'queues', title: 'Queues', Icon: Layers, List: QueuesPage, Item: QueuePage },
   {
     name: 'publications',

@@ -66,7 +66,8 @@ export function Shell({ outage }: { outage?: string }) {
 
 function CurrentPage({ section }: { section?: Section }) {
   const { item, part } = useLocation();
-  if (section?.Part && item && part) return <section.Part id={decodeURIComponent(item)} part={decodeURIComponent(part)} />;
+  if (section?.Part && item && part)
+    return <section.Part id={decodeURIComponent(item)} part={decodeURIComponent(part)} />;
   if (section && !item) return <section.List />;
   if (section?.Item && item) return <section.Item id={decodeURIComponent(item)} />;
   return (
@@ -79,18 +80,21 @@ function CurrentPage({ section }: { section?: Section }) {
 function Navigation({ current, problems }: { current?: Section; problems: number }) {
   return (
     <nav aria-label="Pages">
-      {SECTIONS.map((section) => section.Icon && (
-        <a
-          key={section.name}
-          href={`#/${section.name}`}
-          aria-current={section === current ? 'page' : undefined}
-          ref={section === current ? bringIntoView : undefined}
-        >
-          <section.Icon />
-          {section.title}
-          {section.name === '' && problems > 0 && <span className="count">{formatCount(problems)}</span>}
-        </a>
-      ))}
+      {SECTIONS.map(
+        (section) =>
+          section.Icon && (
+            <a
+              key={section.name}
+              href={`#/${section.name}`}
+              aria-current={section === current ? 'page' : undefined}
+              ref={section === current ? bringIntoView : undefined}
+            >
+              <section.Icon />
+              {section.title}
+              {section.name === '' && problems > 0 && <span className="count">{formatCount(problems)}</span>}
+            </a>
+          ),
+      )}
     </nav>
   );
 }
@@ -113,7 +117,12 @@ function Account() {
           {only && ', limited'}
         </span>
       </p>
-      <button type="button" className="button quiet" title="Switch exact and relative times" onClick={switchTimes}>
+      <button
+        type="button"
+        className="button quiet"
+        title="Switch exact and relative times"
+        onClick={switchTimes}
+      >
         <Clock />
       </button>
       <button type="button" className="button quiet" title="Switch light and dark" onClick={switchTheme}>

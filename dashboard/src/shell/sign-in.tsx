@@ -49,7 +49,12 @@ export function SignIn({ notice }: { notice?: string }) {
             {problem}
           </p>
         )}
-        <button type="submit" className="button primary" disabled={attempt.isPending} onClick={ignoreSecondClick}>
+        <button
+          type="submit"
+          className="button primary"
+          disabled={attempt.isPending}
+          onClick={ignoreSecondClick}
+        >
           Sign in
         </button>
         <p className="hint">

@@ -13,13 +13,13 @@ import { keysOf, type Tone } from '../ui/vocabulary';
 
 const TONES: Record<Suppression['kind'], Tone> = { gone: 'bad', suspect: 'warn', optOut: 'plain' };
 
-const COLUMNS: Column<Suppression>[] = [
+export const SUPPRESSION_COLUMNS: Column<Suppression>[] = [
   {
     title: 'Address',
     kind: 'wide',
-    cell: ({ provider, to, erased, detail }) => (
+    cell: ({ to, erased, detail }) => (
       <>
-        {erased ? 'An erased address' : <AddressLink provider={provider} to={to} />}
+        {erased ? 'An erased address' : <AddressLink to={to} />}
         {detail && <small className="clipped">{detail}</small>}
       </>
     ),
@@ -44,6 +44,9 @@ const COLUMNS: Column<Suppression>[] = [
   { title: 'Actions', kind: 'action', cell: (suppression) => <Restore {...suppression} /> },
 ];
 
+export const suppressionKey = (row: Suppression) =>
+  JSON.stringify([row.provider, row.group, row.category, row.topic, row.subscription, row.to]);
+
 export function SuppressionsPage() {
   const filters: Filter[] = [
     { name: 'to', label: 'Address' },
@@ -62,8 +65,8 @@ export function SuppressionsPage() {
       <Filters filters={filters} />
       <PagedTable
         query={suppressions}
-        columns={COLUMNS}
-        keyOf={(row) => JSON.stringify([row.provider, row.group, row.category, row.topic, row.to])}
+        columns={SUPPRESSION_COLUMNS}
+        keyOf={suppressionKey}
         empty={
           isFiltered ? (
             <Empty title="No suppression matches" Icon={SearchX}>

@@ -77,7 +77,13 @@ export function AddressLink({ to }: { to?: string }) {
 }
 
 /** Links that each show the same list in another way. */
-export function Tabs({ label, tabs }: { label: string; tabs: { title: string; href: string; isCurrent: boolean }[] }) {
+export function Tabs({
+  label,
+  tabs,
+}: {
+  label: string;
+  tabs: { title: string; href: string; isCurrent: boolean }[];
+}) {
   return (
     <ul className="tabs" aria-label={label}>
       {tabs.map(({ title, href, isCurrent }) => (

@@ -34,7 +34,12 @@ export function Time({ at, exact }: { at?: string; exact?: boolean }) {
   const absolute = local.format(new Date(at));
   return (
     // biome-ignore lint/a11y/useKeyWithClickEvents: keyboards have the button beside the key's name
-    <time dateTime={at} title={isExact ? at : absolute} className={isExact ? 'exact' : undefined} onClick={exact ? undefined : switchTimes}>
+    <time
+      dateTime={at}
+      title={isExact ? at : absolute}
+      className={isExact ? 'exact' : undefined}
+      onClick={exact ? undefined : switchTimes}
+    >
       {isExact ? absolute : relative}
     </time>
   );

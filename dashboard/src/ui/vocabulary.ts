@@ -22,7 +22,11 @@ export const RUN_TONES: Record<RunState, Tone> = {
   cancelled: 'plain',
 };
 
-export const STEP_TONES: Record<StepView['state'], Tone> = { waiting: 'busy', completed: 'good', failed: 'bad' };
+export const STEP_TONES: Record<StepView['state'], Tone> = {
+  waiting: 'busy',
+  completed: 'good',
+  failed: 'bad',
+};
 
 export const VERDICT_TONES: Record<Verdict, Tone> = {
   sent: 'good',
