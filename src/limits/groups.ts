@@ -92,7 +92,7 @@ async function summarise(
     readGroupCounts(db, provider, names),
     readGroups(db, provider, names),
     db.all<HoldRow>(
-      sql`SELECT * ${HOLDS_IN_FORCE} AND grp ${among(names, 'text')} AND provider IN ('', ${provider}) AND ${ANNOUNCED} ORDER BY id + 0`,
+      sql`SELECT * ${HOLDS_IN_FORCE} AND grp ${among(names, 'text')} AND provider = ${provider} AND ${ANNOUNCED} ORDER BY id + 0`,
     ),
   ]);
   const [countsOf, holdsOf] = [

@@ -41,8 +41,8 @@ onEachStore((store) => {
       (group) => gatun.updateSubscription(id, { group }),
       (group) => gatun.replay({ group }),
       (group) => gatun.cancel({ group }),
-      (group) => gatun.pause({ group }),
-      (group) => gatun.resume({ group }),
+      (group) => gatun.pause({ provider: 'one', group }),
+      (group) => gatun.resume({ provider: 'one', group }),
       () => clock.advance('700ms'),
       () => clock.advance('3s'),
     ];
@@ -118,7 +118,7 @@ onEachStore((store) => {
       waitingFor: { reason: 'worker' },
     });
 
-    await gatun.pause({ group: 'small', reason: 'Unpaid' });
+    await gatun.pause({ provider: 'llm', group: 'small', reason: 'Unpaid' });
     await gatun.cancel({ group: 'middle' });
     await gatun.setGroup('llm', 'large', { limit: '100/day' });
     await gatun.startWorker({ providers: ['llm'] });
@@ -159,6 +159,7 @@ onEachStore((store) => {
     );
     await clock.advance('3m');
     expect(idsOf((await gatun.addressStatus('+1555')).messages)).toEqual(ids.toReversed());
+    expect(await gatun.get(ids[0])).toMatchObject({ to: 'ada@example.com', state: 'sent' });
     const first = await gatun.listMessages({ to: '+1 555', limit: 2 });
     expect(idsOf(await gatun.listMessages({ to: '+1 555', cursor: first.next }))).toEqual([ids[0]]);
     expect(idsOf(await gatun.listMessages({ to: '+1 555', group: 'other' }))).toEqual([]);

@@ -30,10 +30,10 @@ export function useLocation() {
   };
 }
 
-/** To ask for the page that is shown is to ask for it afresh. */
+/** For a search, which reads afresh even if it is the one that is shown. */
 export function navigate(link: string): void {
-  if (new URL(link, location.href).hash === location.hash) void refresh();
-  else location.hash = link;
+  location.hash = link;
+  void refresh();
 }
 
 export const links = {

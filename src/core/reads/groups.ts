@@ -50,7 +50,7 @@ export async function readStoppedNames(
   now: number,
   limit: number,
 ): Promise<string[]> {
-  const held = sql`${HOLDS_IN_FORCE} AND ${ANNOUNCED} AND grp <> '' AND provider IN ('', ${provider})`;
+  const held = sql`${HOLDS_IN_FORCE} AND ${ANNOUNCED} AND grp <> '' AND provider = ${provider}`;
   const names = new Set<string>();
   for (const from of [stoppedGroups(provider, 'down', now), held, stoppedGroups(provider, 'slowed', now)]) {
     if (names.size >= limit) break;

@@ -58,14 +58,6 @@ const queueStatus = s.model<QueueStatus>('QueueStatus', {
 
 const { payload: _payload, result: _result, ...deliveryShape } = messageShape;
 
-async function groupFor<Group extends GroupSummary>(
-  gatun: Gatun,
-  caller: Caller,
-  group: Group,
-): Promise<Group> {
-  return { ...group, holds: await only.keep(group.holds, concerns(gatun, caller)) };
-}
-
 function queueFor(caller: Caller, { deadLetter, deadLetterOf, ...own }: QueueStatus): QueueStatus {
   const reaches = (name: string) => only.reaches(caller, only.provider(name));
   return {
@@ -119,10 +111,7 @@ export const supportRoutes = [
     query: fields({ by: z.enum(['backlog', 'failures', 'stops']).optional(), ...s.pageQuery }),
     reply: s.pageOf(s.model<GroupSummary>('GroupSummary', groupShape)),
     touches: ({ params }) => [only.provider(params.provider)],
-    async handle({ gatun, caller, params, query }) {
-      const page = await gatun.listGroups(params.provider, query);
-      return { ...page, items: await Promise.all(page.items.map((each) => groupFor(gatun, caller, each))) };
-    },
+    handle: ({ gatun, params, query }) => gatun.listGroups(params.provider, query),
   }),
   route({
     id: 'groupStatus',
@@ -132,8 +121,7 @@ export const supportRoutes = [
     summary: "Get a group's backlog, failures, stops and limits",
     reply: groupStatus,
     touches: ({ params }) => [only.provider(params.provider)],
-    handle: async ({ gatun, caller, params }) =>
-      groupFor(gatun, caller, await gatun.groupStatus(params.provider, params.group)),
+    handle: ({ gatun, params }) => gatun.groupStatus(params.provider, params.group),
   }),
   route({
     id: 'endpointStatus',
@@ -153,7 +141,7 @@ export const supportRoutes = [
       const { subscription, group, deliveries } = await gatun.endpointStatus(params.id, query);
       return {
         subscription,
-        group: group && (await groupFor(gatun, caller, group)),
+        group,
         deliveries: { ...deliveries, items: await only.keep(deliveries.items, visibleTo(gatun, caller)) },
       };
     },
