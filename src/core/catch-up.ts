@@ -3,7 +3,7 @@ import { LANE_INDEXES, type LaneIndex, perLane } from '../rules/lanes.js';
 import { allOf, among, forEach, raw, type Sql, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { joinDigests } from './digests.js';
-import { nextLookAt } from './endings.js';
+import { expiryOf, nextLookAt } from './endings.js';
 import { fallBackOverdue } from './failures/fallback.js';
 import { firstLookAt } from './failures/fallback-times.js';
 import { noteArrivals, probeGuards } from './failures/guard-probes.js';
@@ -11,17 +11,7 @@ import { closeIdleBreakers } from './failures/stops.js';
 import { BATCH } from './operation.js';
 import { replace } from './replacing.js';
 import { publicationOf, sourceKey } from './source.js';
-import {
-  changed,
-  deadlineOf,
-  EXPIRED,
-  earlier,
-  hasExpired,
-  idsOf,
-  inOrder,
-  type Span,
-  type Stage,
-} from './span.js';
+import { changed, deadlineOf, earlier, hasExpired, idsOf, inOrder, type Span, type Stage } from './span.js';
 import { firstRows, type LeftInInbox, readInboxFront, takeFromInbox } from './tables/inbox.js';
 import type { Ledger } from './tables/ledger.js';
 import { changeTimes } from './tables/messages.js';
@@ -186,7 +176,8 @@ export async function passDeadlines(ledger: Ledger): Promise<void> {
     else if (deadlineOf(span) <= now) overdue.push(span);
     else ledger.store(span);
   }
-  for (const span of expired) ledger.withdraw(span, EXPIRED);
+  const expiry = await expiryOf(ledger, expired);
+  for (const span of expired) ledger.withdraw(span, expiry(span));
   await fallBackOverdue(ledger, overdue);
   await closeIdleBreakers(ledger, expired);
   await ledger.flush();

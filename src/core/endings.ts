@@ -3,16 +3,19 @@ import { provenOutage } from '../rules/blame/outages.js';
 import type { Found } from '../rules/blame/scopes.js';
 import { EVENTS_TOPIC, subjectOf } from './source.js';
 import {
-  CANCELLED,
+  cancelledBy,
   carriedBy,
   changed,
   deadlineOf,
+  type Ending,
+  EXPIRED,
   firstRankOf,
   replacedBy,
   type Span,
   UNLEASED,
   withAttempts,
 } from './span.js';
+import { ANNOUNCED, readHolds } from './tables/holds.js';
 import type { Ledger } from './tables/ledger.js';
 import type { FailureCause, MessageState } from './types.js';
 
@@ -44,6 +47,18 @@ export function fail(
     });
 }
 
+/** How each of these ends if it expires now. The hold's reason is not copied, since `erase` may have to change it. */
+export async function expiryOf(ledger: Ledger, spans: readonly Span[]): Promise<(span: Span) => Ending> {
+  if (!ledger.anyHold || spans.length === 0) return () => EXPIRED;
+  const holdsOn = await readHolds(ledger.db, ledger.provider, spans, ANNOUNCED);
+  return (span) => {
+    const [hold] = holdsOn(span);
+    return hold
+      ? { ...EXPIRED, heldBy: hold.id, detail: `It waited under hold ${hold.id}, placed by ${hold.author}.` }
+      : EXPIRED;
+  };
+}
+
 /** The outage that a message with a fallback should not wait out. Its group must have been loaded. */
 export function outageFor({ scopes }: Ledger, span: Span, key?: string): Found | undefined {
   return scopes.covering(subjectOf(span, key)).find(({ health }) => provenOutage(health));
@@ -58,7 +73,11 @@ export function nextLookAt(ledger: Ledger, span: Span, planned = span.fallbackAt
 export function giveBack(ledger: Ledger, span: Span, changes: Partial<Span> = {}): void {
   if (span.cancelled) {
     const successor = span.attempts?.replacedBy;
-    ledger.finish(span, 'sending', successor ? replacedBy(successor) : CANCELLED);
+    ledger.finish(
+      span,
+      'sending',
+      successor ? replacedBy(successor) : cancelledBy(span.attempts?.cancelledBy),
+    );
     return;
   }
   ledger.move(span, 'sending', 'waiting');

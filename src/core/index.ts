@@ -33,6 +33,7 @@ export {
   type Swept,
   type Tx,
   type Uncounted,
+  type Unmade,
 } from './operation.js';
 export {
   erasedForm,
@@ -45,6 +46,7 @@ export {
 export {
   CALLER,
   DIRECT,
+  EVENTS_LANE,
   EVENTS_TOPIC,
   feedOf,
   groupOfScope,
@@ -121,6 +123,7 @@ export { type PullReply, pull, type QueueTerms } from './commands/pull.js';
 export { redirectBatch, wakeRetries } from './commands/redirect.js';
 export {
   type Failures,
+  type Requeued,
   replayBatch,
   replayMessage,
   undoFailuresBehind,
@@ -182,6 +185,7 @@ export {
   readDetails,
   readOutcomes,
   readRecipients,
+  readUndelivered,
   recipientOf,
   stateOf,
 } from './reads/locate.js';
@@ -190,14 +194,18 @@ export {
   countAhead,
   countDelayed,
   hasBacklog,
+  hasQueueOutOfLine,
   providersWithScheduled,
+  type QueueFront,
   readFronts,
   readGroup,
-  readNextToWake,
+  readGroupRows,
   readProviderNames,
   readProviderStates,
+  readSleepers,
   readStoppedGroups,
   readUncounted,
+  readWaiting,
 } from './reads/providers.js';
 export { type Search, searchMessages } from './reads/search.js';
 
@@ -213,9 +221,11 @@ export {
   HOLDS_IN_FORCE,
   type HoldKey,
   type HoldRow,
+  type HoldsOn,
   isRunHeld,
   placeHold,
   presentHold,
+  readHold,
   readHolds,
   releaseHolds,
   SOURCE_SCOPES,
@@ -235,3 +245,4 @@ export {
   RATE_STEP,
   RATE_STEPS,
 } from './tables/provider-state.js';
+export { queueKey } from './tables/queues.js';

@@ -56,6 +56,8 @@ export interface Supplier {
   supply(lock: Lock, demand: PerLane<number>, policy: Policy): Promise<void>;
   /** What it has still to make, which status counts as waiting. */
   uncounted(tx: Tx): Promise<Uncounted[]>;
+  /** That of the first publications that have started, at one provider. */
+  unmade(tx: Tx, provider: string): Promise<Unmade[]>;
   /** Cancels one batch of that. Begin with `after` at 0. */
   cancel(lock: Lock, selection: Selection, after: number): Promise<Swept>;
   /** Adds to the contents of its messages what it keeps for them. */
@@ -167,6 +169,12 @@ export interface Uncounted {
   dueAt: number;
   /** 1 if they could go as soon as a turn has seen them. */
   inLine?: number;
+}
+
+/** Deliveries that are yet to be made, as the span that they would be if all were in their publication's group. */
+export interface Unmade extends Span {
+  /** They fall due at several times. */
+  isStaggered: boolean;
 }
 
 /** Messages of one provider. A field that is left out matches all. */

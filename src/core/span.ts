@@ -125,6 +125,8 @@ export interface Attempts {
   readonly erased?: boolean;
   /** The id of the message that replaced it while it was leased. */
   readonly replacedBy?: string;
+  /** Who cancelled it while it was leased. */
+  readonly cancelledBy?: string;
   /** Set while it waits for its receipt, which is from its `rank` on. */
   readonly sent?: Sent;
   /** This step is a deliberate repeat: an earlier provider accepted it, and reported no failure. */
@@ -248,6 +250,8 @@ export interface Ending {
   state: FinalState;
   cause?: FailureCause;
   detail?: string;
+  /** For `expired`: the hold that it was under. */
+  heldBy?: number;
   /** The person asked us to stop, so no fallback may follow. */
   optOut?: boolean;
   /** For `sent`: one `CallRecord` for each message, as JSON. */
@@ -255,6 +259,10 @@ export interface Ending {
 }
 
 export const CANCELLED: Ending = { state: 'cancelled' };
+
+export function cancelledBy(author: string | undefined): Ending {
+  return author ? { state: 'cancelled', detail: `Cancelled by ${author}.` } : CANCELLED;
+}
 
 export function replacedBy(id: string): Ending {
   return { state: 'cancelled', detail: `Replaced by ${id}.` };

@@ -88,10 +88,10 @@ export function endpointsApi(runtime: Runtime, replayFailed: Replay): EndpointsA
       const { since, ...filter } = validate(replaySchema, target);
       const [key, subscription] = await existing(target.subscription);
       requireActive(subscription.state === 'active');
-      const { replayed } = await replayFailed({ provider: subscription.provider, ...target });
+      const failed = await replayFailed({ provider: subscription.provider, ...target });
       // The other fields describe failures, which a publication that was missed is not.
-      if (since === undefined || Object.keys(filter).length > 1) return { replayed };
-      return { replayed: replayed + (await runtime.sweep(deliverMissed, { key, since })) };
+      if (since === undefined || Object.keys(filter).length > 1) return failed;
+      return { ...failed, replayed: failed.replayed + (await runtime.sweep(deliverMissed, { key, since })) };
     },
   };
 }

@@ -3,11 +3,12 @@ import { invalid } from '../basics/errors.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/validate.js';
 import { ANY_LANE, EVERY_MESSAGE, type HoldKey, type HoldScope, SOURCE_SCOPES } from '../core/index.js';
-import { groupSchema } from '../messages/schemas.js';
+import { authorSchema, groupSchema } from '../messages/schemas.js';
 import { laneIndex } from '../rules/lanes.js';
 import { laneSchema } from '../rules/schemas.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { disarm, endStop, listHolds, pause, resume } from './operations.js';
+import { NO_REASON } from './reasons.js';
 import type { HoldsApi } from './types.js';
 
 const SCOPES = ['provider', 'lane', 'group', ...SOURCE_SCOPES];
@@ -19,11 +20,11 @@ const scopeFields = {
   schedule: nameSchema.optional(),
   workflow: nameSchema.optional(),
   publication: nameSchema.optional(),
-  author: lineSchema(200).default('application'),
+  author: authorSchema,
 };
 const pauseSchema = fields({
   ...scopeFields,
-  reason: lineSchema(1000).default('No reason was given.'),
+  reason: lineSchema(1000).default(NO_REASON),
   fallback: z.boolean().optional(),
 });
 const resumeSchema = fields({

@@ -22,12 +22,14 @@ import {
   undoFailuresBehind,
 } from '../core/index.js';
 import { findSchedule } from '../schedules/operations.js';
-import { allOf, among, type Sql, sql } from '../store/sql.js';
+import { allOf, among, FOR_UPDATE, type Sql, sql } from '../store/sql.js';
 import { releaseFeeds } from '../topics/progress.js';
 import { findPublicationById } from '../topics/publications.js';
 import { findTopic } from '../topics/topics.js';
 import { findWorkflow } from '../workflows/register.js';
-import { isLiftedWith, overlapping, sameScope } from './scopes.js';
+import { bearingOn } from './reach.js';
+import { withReason } from './reasons.js';
+import { exactly, isLiftedWith, overlapping } from './scopes.js';
 import type { Resumed } from './types.js';
 
 interface Pause {
@@ -47,18 +49,23 @@ export const pause = operation(
     const diverts = Number(fallback ?? false);
     const hold =
       (await placeHold(tx, { ...key, kind: 'pause', reason, author, diverts })) ??
-      must(
-        (await inForce(tx, overlapping(key))).find((each) => each.kind === 'pause' && sameScope(each, key)),
-      );
-    if (hold.diverts !== diverts) {
-      tx.db.write(sql`UPDATE gatun.holds SET diverts = ${diverts} WHERE id = ${hold.id}`);
-      hold.diverts = diverts;
-    }
+      (await pauseAgain(tx, key, { reason, author, diverts }));
     if (lock)
       await divert(lock, { grp: key.grp || undefined, lane: key.lane === ANY_LANE ? undefined : key.lane });
     return presentHold(hold);
   },
 );
+
+async function pauseAgain(
+  tx: Tx,
+  key: HoldKey,
+  again: Pick<HoldRow, 'reason' | 'author' | 'diverts'>,
+): Promise<HoldRow> {
+  const hold = must((await inForce(tx, sql`kind = 'pause' AND ${exactly(key)} ${FOR_UPDATE}`))[0]);
+  const [reason, diverts] = [withReason(hold, again), again.diverts];
+  tx.db.write(sql`UPDATE gatun.holds SET reason = ${reason}, diverts = ${diverts} WHERE id = ${hold.id}`);
+  return { ...hold, reason, diverts };
+}
 
 /** Each scope is held once for each label, so a restart does not undo a resume. */
 export const disarm = operation(
@@ -93,6 +100,11 @@ export const resume = operation(
     const holds = await inForce(tx, overlapping(scope));
     const chosen = holds.filter((hold) => (byId ? hold.id === target : isLiftedWith(hold, scope)));
     if (chosen.length === 0) await checkExists(tx, scope);
+    const remaining = await bearingOn(
+      tx,
+      scope,
+      holds.filter((hold) => !chosen.includes(hold)),
+    );
 
     const all = chosen.some(({ provider }) => !provider)
       ? await readProviderNames(tx.db, { internalToo: true })
@@ -110,7 +122,6 @@ export const resume = operation(
       replayed += (await undoFailuresBehind(lock, own, anyway)) + (await releaseFeeds(lock, own, anyway));
       if (!byId) ended += await endStops(lock, scope);
     }
-    const remaining = holds.filter((hold) => !chosen.includes(hold));
     return { released: released.map(presentHold), remaining: remaining.map(presentHold), replayed, ended };
   },
 );

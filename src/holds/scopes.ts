@@ -3,7 +3,7 @@ import { allOf, raw, type Sql, sql } from '../store/sql.js';
 
 const NAMES = ['provider', 'grp', ...SOURCE_SCOPES] as const;
 
-export function sameScope(a: HoldKey, b: HoldKey): boolean {
+function sameScope(a: HoldKey, b: HoldKey): boolean {
   return a.lane === b.lane && NAMES.every((name) => a[name] === b[name]);
 }
 
@@ -16,7 +16,12 @@ export function isLiftedWith(hold: HoldRow, scope: HoldKey): boolean {
   );
 }
 
-/** The holds that stop some or all of a scope, as a condition. */
+/** `sameScope` as a condition. */
+export function exactly(scope: HoldKey): Sql {
+  return allOf(sql`lane = ${scope.lane}`, ...NAMES.map((name) => sql`${raw(name)} = ${scope[name]}`));
+}
+
+/** The holds that by their fields could stop some or all of a scope, as a condition. */
 export function overlapping(scope: HoldKey): Sql {
   return allOf(
     scope.lane !== ANY_LANE && sql`lane IN (-1, ${scope.lane})`,

@@ -13,8 +13,8 @@ export interface Resumed {
 
 export interface HoldsApi {
   /**
-   * Pausing a scope that is already paused returns the hold it has. With `fallback`, which needs `provider`, the
-   * messages that have a fallback take it, and the others wait.
+   * Pausing a scope that is already paused returns the hold it has, with the new reason added. With `fallback`, which
+   * needs `provider`, the messages that have a fallback take it, and the others wait.
    */
   pause(options?: HoldScope & { reason?: string; author?: string; fallback?: boolean }): Promise<Hold>;
   /**

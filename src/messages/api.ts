@@ -7,7 +7,7 @@ import { refuseUndefined } from '../basics/scope.js';
 import { instantSchema } from '../basics/time-schemas.js';
 import { captureTrace } from '../basics/trace.js';
 import { fields, lineSchema, pageFields, relocate, validate } from '../basics/validate.js';
-import type { Named } from '../core/index.js';
+import type { Named, Requeued, Swept } from '../core/index.js';
 import { bytesOf, CALLER, MESSAGE_STATES, type Prepared, type Selection } from '../core/index.js';
 import { laneIndex } from '../rules/lanes.js';
 import { keysOf } from '../runtime/address-keys.js';
@@ -29,6 +29,7 @@ import { prepare } from './prepare.js';
 import { getMessage, listMessages, listProviders } from './read.js';
 import {
   addressSchema,
+  authorOf,
   checkWriteOptions,
   filterFields,
   keySchema,
@@ -82,28 +83,31 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
   const outbox = new Outbox(runtime);
   const outcomes = new OutcomeWatch(runtime, outcomeReader(runtime));
 
-  /** A selection for each provider that a filter covers. `former` are those that have left the config. */
-  async function selectionsOf(filter: MessageFilter, former: readonly string[] = []): Promise<Selection[]> {
+  /** A selection for each provider that a filter covers. Those that have left the config count too. */
+  async function selectionsOf(filter: MessageFilter): Promise<Selection[]> {
     refuseUndefined(filter, Object.keys(filter));
     if (Object.keys(filter).length === 0)
       throw invalid('filter', 'name a message, or at least one field to match, such as provider');
     const { provider } = filter;
+    const former = await runtime.run(listProviders, undefined);
     if (provider !== undefined && !former.includes(provider)) await runtime.find(provider);
     const names = provider === undefined ? new Set([...runtime.providerNames, ...former]) : [provider];
     return [...names].map((name) => ({ ...toSelection(filter), provider: name }));
   }
 
-  async function cancelAll(filter: CancelFilter): Promise<number> {
+  async function cancelAll(filter: CancelFilter, author: string): Promise<number> {
     const { to, replaceKey } = filter;
     const keys = keysOf(runtime, to);
     let count = 0;
-    for (const selection of await selectionsOf(filter, await runtime.run(listProviders, undefined))) {
+    for (const selection of await selectionsOf(filter)) {
       if (to === undefined && replaceKey === undefined)
-        for (const step of [cancelUnmade, cancelMany]) count += await runtime.sweep(step, { selection });
+        for (const step of [cancelUnmade, cancelMany])
+          count += await runtime.sweep(step, { selection, author });
       else
         count += await cancelAllNamed({
           ...selection,
           replaceKey,
+          author,
           address: keys.get(selection.provider) ?? to,
         });
     }
@@ -115,12 +119,19 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
     return next ? count + (await cancelAllNamed({ ...named, after: next })) : count;
   }
 
-  async function replayAll(filter: z.output<typeof replaySchema>): Promise<number> {
+  async function replayAll(filter: z.output<typeof replaySchema>): Promise<Requeued> {
     const { cause, subscription, since } = filter;
-    let count = 0;
-    for (const selection of await selectionsOf(filter))
-      count += await runtime.sweep(replayMany, { selection: { ...selection, cause, subscription, since } });
-    return count;
+    const total = { count: 0, suppressed: 0 };
+    for (const own of await selectionsOf(filter)) {
+      const selection = { ...own, cause, subscription, since };
+      for (let after: number | undefined = 0; after !== undefined; ) {
+        const batch: Requeued & Swept = await runtime.run(replayMany, { selection, after });
+        total.count += batch.count;
+        total.suppressed += batch.suppressed;
+        after = batch.next;
+      }
+    }
+    return total;
   }
 
   const api: MessagesApi<Providers> = {
@@ -160,7 +171,8 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       const id = must((await outbox.store([prepared])).ids[0]);
       const finished = await outcomes.wait(id, signal).catch(async (error: unknown) => {
         // Nobody wants the result any more, so the call is not worth a slot. With a key, somebody may ask again.
-        if (signal?.aborted && !prepared.key) await runtime.run(cancelOne, messageId(id));
+        if (signal?.aborted && !prepared.key)
+          await runtime.run(cancelOne, { id: messageId(id), author: 'its caller' });
         throw error;
       });
       if (finished === PRUNED) {
@@ -196,17 +208,18 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       });
     },
 
-    cancel: async (target) => ({
+    cancel: async (target, options) => ({
       cancelled: await (typeof target === 'string'
-        ? runtime.run(cancelOne, messageId(target))
-        : cancelAll(validate(cancelSchema, target))),
+        ? runtime.run(cancelOne, { id: messageId(target), author: authorOf(options) })
+        : cancelAll(validate(cancelSchema, target), authorOf(options))),
     }),
 
-    replay: async (target) => ({
-      replayed: await (typeof target === 'string'
+    async replay(target) {
+      const { count, suppressed } = await (typeof target === 'string'
         ? runtime.run(replayOne, messageId(target))
-        : replayAll(validate(replaySchema, target))),
-    }),
+        : replayAll(validate(replaySchema, target)));
+      return { replayed: count, ...(suppressed > 0 && { suppressed }) };
+    },
 
     async addReceipt(id, given) {
       const receipt = validate(receiptSchema, given);

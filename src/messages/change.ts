@@ -21,8 +21,11 @@ export async function existing(tx: Tx, id: ParsedId): Promise<Located> {
   return found(await locateOne(tx, id), 'message', formatId('msg', id.salt, id.id));
 }
 
-export const cancelOne = operation('messages.cancelOne', 'write', async (tx, id: ParsedId) =>
-  withdrawMessages(tx, [(await existing(tx, id)).id]),
+export const cancelOne = operation(
+  'messages.cancelOne',
+  'write',
+  async (tx, { id, author }: { id: ParsedId; author: string }) =>
+    withdrawMessages(tx, [(await existing(tx, id)).id], { author }),
 );
 
 export const expire = operation('messages.expire', 'write', (tx, ids: number[]) =>
@@ -35,6 +38,7 @@ export const replayOne = operation('messages.replayOne', 'write', async (tx, id:
 
 interface Step {
   selection: Selection;
+  author: string;
   after: number;
 }
 
@@ -46,8 +50,11 @@ export const cancelUnmade = operation(
     tx.seams.supplier.cancel(await lockProvider(tx, selection.provider), selection, after),
 );
 
-export const cancelMany = operation('messages.cancelMany', 'write', async (tx, { selection, after }: Step) =>
-  cancelBatch(await lockProvider(tx, selection.provider), selection, after),
+export const cancelMany = operation(
+  'messages.cancelMany',
+  'write',
+  async (tx, { selection, after, author }: Step) =>
+    cancelBatch(await lockProvider(tx, selection.provider), selection, after, { author }),
 );
 
 export const cancelByName = operation('messages.cancelByName', 'write', cancelNamed);

@@ -9,8 +9,11 @@ import {
   locateOne,
   operation,
   parseExtra,
+  presentHold,
   readDetails,
+  readHold,
   readProviderNames,
+  readUndelivered,
   type Search,
   searchMessages,
   stateOf,
@@ -22,7 +25,7 @@ import type { ProviderDescription } from '../runtime/runtime.js';
 import { explainMessage } from '../status/explain.js';
 import type { MessageSummary, MessageView } from './types.js';
 
-export function summarise(message: Located): MessageSummary {
+export function summarise(message: Located, undelivered?: ReadonlySet<number>): MessageSummary {
   const { id, salt, provider, lane, grp, address, createdAt, ttl, publicationId, runId, outcome } = message;
   const { cohort, subscriber: position, resent } = message;
   const { resendOf } = parseExtra(resent);
@@ -35,6 +38,7 @@ export function summarise(message: Located): MessageSummary {
     ...(grp && { group: grp }),
     state: stateOf(message),
     ...(outcome?.cause && { cause: outcome.cause }),
+    ...(undelivered?.has(id) && { undelivered: true }),
     ...(outcome?.detail && { detail: outcome.detail }),
     createdAt: isoTime(createdAt),
     dueAt: isoTime(dueAt),
@@ -58,9 +62,10 @@ export const getMessage = operation(
     const located = await locateOne(tx, id);
     if (!located) return undefined;
     const { provider, cost, span, outcome } = located;
-    const summary = summarise(located);
-    const [own, waitingFor] = await Promise.all([
+    const summary = summarise(located, await readUndelivered(tx, [located]));
+    const [own, hold, waitingFor] = await Promise.all([
       readDetails(tx, located),
+      outcome?.heldBy ? readHold(tx.db, outcome.heldBy) : undefined,
       summary.state === 'waiting' ? explainMessage(tx, must(span), id.id, providers[provider]) : undefined,
     ]);
 
@@ -97,6 +102,7 @@ export const getMessage = operation(
       attempts,
       ...(receipts.length > 0 && { receipts }),
       ...(waitingFor && { waitingFor }),
+      ...(hold && { expiredUnder: presentHold(hold) }),
     };
   },
 );
@@ -104,8 +110,16 @@ export const getMessage = operation(
 export const listMessages = operation(
   'messages.list',
   'read',
-  async (tx, search: Search): Promise<Page<MessageSummary>> =>
-    toPage(await searchMessages(tx, search), search.limit, ({ id }) => id, summarise),
+  async (tx, search: Search): Promise<Page<MessageSummary>> => {
+    const found = await searchMessages(tx, search);
+    const undelivered = await readUndelivered(tx, found);
+    return toPage(
+      found,
+      search.limit,
+      ({ id }) => id,
+      (message) => summarise(message, undelivered),
+    );
+  },
 );
 
 export const listProviders = operation('messages.providers', 'read', ({ db }, _: undefined) =>

@@ -70,3 +70,10 @@ export function checkWriteOptions(options: unknown): WriteOptions {
     throw invalid('options', 'is a database client; give { transaction: client }');
   return validate(writeOptionsSchema, options);
 }
+
+export const authorSchema = lineSchema(200).default('application');
+const cancelOptionsSchema = fields({ author: authorSchema });
+
+export function authorOf(options: unknown = {}): string {
+  return validate(cancelOptionsSchema, options).author;
+}

@@ -2,7 +2,7 @@ import type { OptionsOf, PayloadOf, Providers, ResultOf } from '../adapters/adap
 import type { StepOptions } from '../adapters/settings.js';
 import type { Page, PageQuery } from '../basics/page.js';
 import type { Duration, Instant } from '../basics/time.js';
-import type { Accepted, Attempt, FailureCause, MessageState, Receipt } from '../core/index.js';
+import type { Accepted, Attempt, FailureCause, Hold, MessageState, Receipt } from '../core/index.js';
 import type { Cost, Units } from '../rules/cost.js';
 import type { Lane } from '../rules/lanes.js';
 import type { WaitingFor } from '../status/types.js';
@@ -92,6 +92,8 @@ export interface MessageSummary {
   group?: string;
   state: MessageState;
   cause?: FailureCause;
+  /** It was `sent`, and a receipt has since said that it did not arrive. */
+  undelivered?: true;
   /** The last thing the provider or Gatun said about a message that was not sent. */
   detail?: string;
   createdAt: string;
@@ -121,6 +123,8 @@ export interface MessageView extends MessageSummary {
   attempts: Attempt[];
   receipts?: Receipt[];
   waitingFor?: WaitingFor;
+  /** The hold that it was under when it expired. */
+  expiredUnder?: Hold;
 }
 
 export interface MessageFilter {
@@ -136,6 +140,12 @@ export interface ReplayFilter extends MessageFilter {
   subscription?: string;
   /** Only messages that were made at or after this. */
   since?: Instant;
+}
+
+export interface Replayed {
+  replayed: number;
+  /** How many were left as they are, because their address is suppressed or their subscription has ended. */
+  suppressed?: number;
 }
 
 export interface MessageQuery extends ReplayFilter, PageQuery {
@@ -176,9 +186,9 @@ export interface MessagesApi<P extends Providers, C extends string = string> {
   /** Newest first. */
   listMessages(query?: MessageQuery): Promise<Page<MessageSummary>>;
   /** Cancels one waiting message, or all that match, publications' deliveries included. A call under way is left to finish. */
-  cancel(target: string | CancelFilter): Promise<{ cancelled: number }>;
+  cancel(target: string | CancelFilter, options?: { author?: string }): Promise<{ cancelled: number }>;
   /** Queues one failed message again, or all that match, within their original deadlines. */
-  replay(target: string | ReplayFilter): Promise<{ replayed: number }>;
+  replay(target: string | ReplayFilter): Promise<Replayed>;
   /** Adds what the provider later reported about a message, raises a `receipt` event and acts on its verdict. A repeat is dropped. */
   addReceipt(id: string, receipt: Omit<Receipt, 'receivedAt'>): Promise<void>;
 }

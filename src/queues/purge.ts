@@ -11,6 +11,6 @@ export const purgeBatch = operation(
 export async function cancelAllIn(tx: Tx, provider: string): Promise<Swept> {
   const lock = await lockProvider(tx, provider);
   const unmade = await cancelUnmadeDeliveries(lock, { provider }, 0);
-  const made = await cancelBatch(lock, { provider }, 0, { pulledToo: true });
+  const made = await cancelBatch(lock, { provider }, 0, { pulledToo: true, author: 'a purge of its queue' });
   return { count: unmade.count + made.count, next: (unmade.next ?? made.next) === undefined ? undefined : 0 };
 }

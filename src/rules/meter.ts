@@ -1,4 +1,5 @@
 import { HOUR } from '../basics/time.js';
+import { nextReset } from './calendar.js';
 import { amountOf, type Charge, type Units } from './cost.js';
 import { lessReserve } from './lanes.js';
 import { pacedWindow, quotas, type Window } from './limit.js';
@@ -65,6 +66,10 @@ export class Meter {
     this.tolerance = Math.min(...rules.windows.map(toleranceOf));
     this.voidAfter = Math.min(...rules.windows.map((window) => slackOf(window, rules.margin)));
     this.interval = this.#paced ? this.#span(this.#paced) / this.#paced.max : 0;
+  }
+
+  get nextSlotAt(): number {
+    return this.#paced ? this.#state.next : 0;
   }
 
   /** The first time at which a call may start, and the window that decides it. */
@@ -160,6 +165,16 @@ export class Meter {
     if (late <= this.voidAfter) return undefined;
     this.noteLate({ at, position }, at + late + this.tolerance);
     return late;
+  }
+
+  /** When a quota will have had room for this much more, if each part is taken as soon as it has. */
+  roomAt(window: Window, amount: number, reserve: number, now: number, wasted = 0): number {
+    const max = Math.max(1, this.#maxOf(window, reserve) - wasted);
+    const whole = Math.max(0, Math.ceil(amount / max) - 1);
+    const first = this.#logAllows(window, amount - whole * max, reserve);
+    if (whole > 0 && window.calendar && first <= now)
+      return nextReset(window.calendar, now) + (whole - 1) * window.length;
+    return Math.max(first, now) + whole * this.#span(window);
   }
 
   used(window: Window, now: number): number {

@@ -55,6 +55,7 @@ export function renderMetrics({ now, providers, workflows, holds }: Status): Pro
       byLane((l) => secondsSince(l.oldestDueAt)),
     ],
     ['workers', 'Live workers that serve the lane.', byLane(({ workers }) => workers)],
+    ['failing', "1 while most of a lane's calls fail.", byLane(({ failing }) => (failing ? 1 : 0))],
     ['limit_max', 'The cost that a window allows.', byLimit('max')],
     ['limit_used', 'The cost started in the window now.', byLimit('used')],
     ['overdue_calls', 'Calls that have outlived their timeout.', byProvider(({ overdue }) => overdue)],

@@ -1,57 +1,44 @@
 import { sum } from '../basics/collections.js';
 import { isoTime, NEVER } from '../basics/time.js';
 import {
-  ANY_LANE,
-  type HoldRow,
   MESSAGE_STATES,
   noMessages,
-  SOURCE_SCOPES,
+  publicationOf,
+  type Span,
+  type Tx,
   type Uncounted,
 } from '../core/index.js';
-import type { Found } from '../rules/blame/scopes.js';
 import { nextReset } from '../rules/calendar.js';
-import type { Charge } from '../rules/cost.js';
 import { LANE_INDEXES, LANES, type Lane, type LaneIndex } from '../rules/lanes.js';
-import { chargeOf, explainHold, nameOf } from './explain.js';
-import { explainHealth, type Outlook } from './outlook.js';
-import { estimateFinish, ratesOf, recentRate } from './rates.js';
-import type { Troubles } from './stops.js';
+import { type Backlog, readBacklog, standIn } from './backlog.js';
+import { estimateFinish } from './estimate.js';
+import { explainSpans } from './explain.js';
+import type { Outlook } from './outlook.js';
+import { ratesOf } from './rates.js';
+import { readTroubles } from './stops.js';
 import type { LaneStatus, ProviderStatus, WaitingFor } from './types.js';
 
-/** When the first message of one queue became due. `inLine` is 1 if it is in the inbox or in line for a slot. */
-export type Front = Omit<Uncounted, 'count'> & {
-  inLine?: number;
-  readyAt?: number | null;
-  render?: string | null;
-  isRetry?: number;
-  cost?: number;
-  units?: string | null;
-};
-
-export function describeProvider(
+export async function describeProvider(
+  tx: Tx,
   outlook: Outlook,
-  type: string,
-  holds: HoldRow[],
-  fronts: Front[],
-  { records, ...troubles }: Troubles,
-): ProviderStatus {
-  const { state, now, limits, meter } = outlook;
+  uncounted: readonly Uncounted[],
+): Promise<ProviderStatus> {
+  const { state, now, limits, meter, description } = outlook;
   const counts = noMessages();
   for (const each of MESSAGE_STATES) counts[each] = sum(state.counts.map((lane) => lane[each]));
-  const lanes = LANE_INDEXES.map(
-    (lane) => [LANES[lane], describeLane(outlook, lane, holds, fronts, records)] as const,
-  );
-  const rates = ratesOf(outlook);
-  const stuck = lanes.some(
-    ([, { waitingFor }]) => waitingFor && !['limit', 'turn', 'concurrency'].includes(waitingFor.reason),
-  );
-  const partlyHeld = holds.some((hold) => hold.provider === outlook.name && isMassFailure(hold));
-  const finishAt =
-    stuck || partlyHeld || troubles.stops.length > 0
-      ? undefined
-      : estimateFinish(outlook, counts.waiting, nextCharge(fronts));
+  counts.waiting += sum(uncounted.map(({ count }) => count));
+  const [troubles, backlog] = await Promise.all([
+    readTroubles(tx.db, outlook),
+    counts.waiting > 0 ? readBacklog(tx, outlook, { allUncounted: uncounted }) : undefined,
+  ]);
+  const [finishAt, ...lanes] = await Promise.all([
+    backlog && troubles.stops.length === 0 ? estimateFinish(tx, backlog) : undefined,
+    ...LANE_INDEXES.map(
+      async (lane) => [LANES[lane], await describeLane(tx, outlook, lane, backlog)] as const,
+    ),
+  ]);
   return {
-    type,
+    type: description?.type ?? 'unknown',
     counts,
     lanes: Object.fromEntries(lanes) as Record<Lane, LaneStatus>,
     verdicts: state.verdicts,
@@ -67,77 +54,61 @@ export function describeProvider(
     ...(limits.concurrency && { concurrency: limits.concurrency }),
     overdue: outlook.overdue,
     ...troubles,
-    rates,
+    rates: ratesOf(outlook),
     ...(finishAt && { estimatedFinishAt: isoTime(finishAt) }),
   };
 }
 
-function describeLane(
+async function describeLane(
+  tx: Tx,
   outlook: Outlook,
   lane: LaneIndex,
-  holds: HoldRow[],
-  fronts: Front[],
-  records: Found[],
-): LaneStatus {
-  const { waiting, sending, sent } = outlook.state.counts[lane];
-  const own = fronts.filter((front) => front.lane === lane);
-  const dueAt = Math.min(NEVER, ...own.map((front) => front.dueAt));
+  backlog: Backlog | undefined,
+): Promise<LaneStatus> {
+  const { waiting: admitted, sending, sent } = outlook.state.counts[lane];
+  const [uncounted, fronts] = [inLane(backlog?.uncounted, lane), inLane(backlog?.fronts, lane)];
+  const waiting = admitted + sum(uncounted.map(({ count }) => count));
+  const dueAt = Math.min(NEVER, ...[...fronts, ...uncounted].map((front) => front.dueAt));
+  const failing = outlook.failing(lane);
   return {
     waiting,
     sending,
     sent,
     workers: outlook.workers(lane),
     ...(dueAt <= outlook.now && { oldestDueAt: isoTime(dueAt) }),
-    ...(waiting > 0 && { waitingFor: explainLane(outlook, lane, holds, dueAt, own, records) }),
+    ...(backlog && waiting > 0 && { waitingFor: await explainLane(tx, backlog, lane) }),
+    ...(failing && {
+      failing: {
+        since: isoTime(failing.since),
+        calls: failing.calls,
+        failed: failing.failed,
+        detail: failing.detail,
+      },
+    }),
   };
 }
 
-function explainLane(
-  outlook: Outlook,
+function inLane<Item extends { lane: LaneIndex }>(
+  items: readonly Item[] | undefined,
   lane: LaneIndex,
-  holds: HoldRow[],
-  dueAt: number,
-  fronts: Front[],
-  records: Found[],
-): WaitingFor {
-  const { name, state, now } = outlook;
-  const touching = holds.filter(
-    (hold) => (hold.provider || name) === name && (hold.lane === lane || hold.lane === ANY_LANE),
-  );
-  const whole = touching.find(
-    (hold) => !hold.grp && !hold.backlog && SOURCE_SCOPES.every((scope) => !hold[scope]),
-  );
-  if (whole) return explainHold(whole);
-  const obstacle = outlook.obstacle(lane, nextCharge(fronts));
-  if (obstacle) return obstacle;
-  // A stop on a part of the lane is its reason only while nothing else could go.
-  const couldGo = fronts.some(({ inLine, readyAt }) => inLine && (readyAt ?? now) <= now);
-  const stopped = records
-    .filter(({ scope }) => (scope.lane ?? lane) === lane && (!couldGo || scope.grp === undefined))
-    .map(({ scope, health }) => explainHealth(health, { lane }, nameOf(name, scope), now))
-    .find(Boolean);
-  if (stopped && state.counts[lane].sending <= 1) return stopped;
-  const unrendered = fronts.map(({ render }) => outlook.missingRender(render)).find(Boolean);
-  if (unrendered && state.counts[lane].sending === 0) return unrendered;
-  if (dueAt > now && dueAt < NEVER) {
-    const reason = fronts.some(({ isRetry }) => isRetry) ? 'backoff' : 'sendAt';
-    return { reason, detail: 'They are scheduled for later, or wait for a retry.', until: isoTime(dueAt) };
-  }
-  // A hold on a part of the lane is the likely reason only if nothing in the lane moves.
-  const part = touching.find(isMassFailure) ?? touching[0];
-  const isStill =
-    state.counts[lane].sending === 0 &&
-    (!fronts.some(({ inLine }) => inLine) || recentRate(outlook, [lane]) === 0);
-  if (part && isStill) return explainHold(part);
-  return outlook.line(lane, 0);
+): Item[] {
+  return items?.filter((item) => item.lane === lane) ?? [];
 }
 
-/** The estimate of a message at the front stands for those behind it. */
-function nextCharge(fronts: readonly Front[]): Charge {
-  return chargeOf({ units: fronts.find(({ inLine, units }) => inLine && units)?.units });
-}
-
-/** Such a hold has messages behind it, whatever else is moving. */
-function isMassFailure({ kind }: HoldRow): boolean {
-  return kind === 'canary' || kind === 'guard';
+async function explainLane(tx: Tx, backlog: Backlog, lane: LaneIndex): Promise<WaitingFor> {
+  const { outlook, spans, unmade, uncounted } = backlog;
+  // The deliveries that a publication has made stand for the rest.
+  const atWork = new Set(spans.map(({ owner }) => publicationOf(owner)?.id));
+  const known: Span[] = [
+    ...spans,
+    ...unmade.filter(({ owner }) => !atWork.has(publicationOf(owner)?.id)),
+    ...uncounted.filter(({ inLine, dueAt }) => inLine || dueAt > outlook.now).map(standIn),
+  ];
+  const [first = standIn({ provider: outlook.name, lane, count: 1, dueAt: 0 }), ...others] = inLane(
+    known,
+    lane,
+  );
+  const why = await explainSpans(tx, backlog, [first, ...others]);
+  // What is not due yet will need a worker too.
+  return why.reason === 'hold' ? why : (outlook.missingWorker(lane) ?? why);
 }

@@ -1,5 +1,5 @@
 import { sum } from '../basics/collections.js';
-import { describeDuration, isoTime, NEVER, SECOND } from '../basics/time.js';
+import { describeDuration, isoTime } from '../basics/time.js';
 import {
   busyCalls,
   limitsInForce,
@@ -10,16 +10,18 @@ import {
 } from '../core/index.js';
 import { type Health, tidy } from '../rules/blame/health.js';
 import { type Candidate, nextProbeAt } from '../rules/blame/probes.js';
-import { nextReset } from '../rules/calendar.js';
 import type { Charge } from '../rules/cost.js';
-import { amountOf } from '../rules/cost.js';
-import { LANES, type LaneIndex, lessReserve, type PerLane, roomInLane } from '../rules/lanes.js';
+import { LANES, type LaneIndex, type PerLane, roomInLane } from '../rules/lanes.js';
 import type { Window } from '../rules/limit.js';
-import { pacedWindow, quotas } from '../rules/limit.js';
+import { pacedWindow } from '../rules/limit.js';
 import { Meter } from '../rules/meter.js';
 import { type Limits, NO_LIMITS } from '../rules/policy.js';
+import { type FailingCalls, isAlarming } from '../rules/recent-calls.js';
 import type { ProviderDescription } from '../runtime/runtime.js';
 import type { WaitingFor } from './types.js';
+
+/** A slot that has been free for longer than this is not what a message waits for. */
+const TURN_TIME = 100;
 
 /** A provider's stored state, read as what it means for the messages that wait. */
 export class Outlook {
@@ -29,15 +31,14 @@ export class Outlook {
   readonly statedLimit: Window[] | undefined;
   readonly meter: Meter;
   readonly reserve: PerLane<number>;
-  readonly #isQueue: boolean;
-  readonly #batchSize: number;
+  readonly isQueue: boolean;
 
   /** A provider that this process has no config for is described by its workers alone. */
   constructor(
     readonly name: string,
     stored: ProviderState | undefined,
     readonly now: number,
-    description: ProviderDescription | undefined,
+    readonly description: ProviderDescription | undefined,
   ) {
     const state = stored ?? parseState(undefined);
     tidy(state.health, now);
@@ -45,10 +46,9 @@ export class Outlook {
     const own = description?.policy.limits ?? NO_LIMITS;
     this.limits = limitsInForce(state, now, own);
     this.statedLimit = state.limit && limitsStated(state, now, own).windows;
-    this.#batchSize = description?.policy.batch?.size ?? 1;
     this.meter = new Meter(state.meter, this.limits);
     this.reserve = description?.policy.reserve ?? [0, 0, 0];
-    this.#isQueue = description?.type === 'queue';
+    this.isQueue = description?.type === 'queue';
   }
 
   workers(lane: LaneIndex): number {
@@ -56,7 +56,7 @@ export class Outlook {
   }
 
   missingWorker(lane: LaneIndex): WaitingFor | undefined {
-    if (this.#isQueue || this.workers(lane) > 0) return undefined;
+    if (this.isQueue || this.workers(lane) > 0) return undefined;
     return { reason: 'worker', detail: `No worker serves ${LANES[lane]} on ${this.name}.` };
   }
 
@@ -89,7 +89,7 @@ export class Outlook {
   missingRender(topic: string | null | undefined): WaitingFor | undefined {
     if (
       !topic ||
-      this.#isQueue ||
+      this.isQueue ||
       liveWorkers(this.state, this.now).some(({ renders }) => renders.includes(topic))
     )
       return undefined;
@@ -97,42 +97,32 @@ export class Outlook {
   }
 
   /** What a message waits for when nothing stops it but the `ahead` before it. */
-  line(lane: LaneIndex, ahead: number, charge?: Charge): WaitingFor {
+  line(ahead: number): WaitingFor {
+    const { meter, now } = this;
     const paced = pacedWindow(this.limits.windows);
     const behind = ahead > 0 ? `, behind about ${ahead.toLocaleString('en')} others` : '';
-    if (this.#isQueue) return { reason: 'consumer', detail: `Waiting for a consumer to pull it${behind}.` };
+    if (this.isQueue) return { reason: 'consumer', detail: `Waiting for a consumer to pull it${behind}.` };
     const { pace } = this.state.health;
     if (pace && pace.rate !== pace.ceiling) {
       const detail = `Waiting for a slot at about ${pace.rate.toPrecision(3)}/s, a pace learned from throttling${behind}.`;
-      return { reason: 'limit', detail, until: isoTime(this.timeToSend(ahead, lane, charge)) };
+      return { reason: 'limit', detail };
     }
-    const turn = this.#batchSize > 1 ? 'a batch call' : 'its turn';
-    if (!paced) return { reason: 'turn', detail: `Waiting for ${turn}${behind}.` };
-    const until = isoTime(this.timeToSend(ahead, lane, charge));
-    return { reason: 'limit', detail: `Waiting for a slot under the limit ${paced.text}${behind}.`, until };
+    if (paced && meter.earliest({ cost: 1 }, 0).at > now - TURN_TIME)
+      return { reason: 'limit', detail: `Waiting for a slot under the limit ${paced.text}${behind}.` };
+    return {
+      reason: 'turn',
+      detail: `Waiting for ${this.description?.policy.batch ? 'a batch call' : 'its turn'}${behind}.`,
+    };
+  }
+
+  /** Set while most of a lane's calls fail. */
+  failing(lane: LaneIndex): FailingCalls | undefined {
+    const failing = this.state.failing?.[lane];
+    return failing && isAlarming(failing, this.now) ? failing : undefined;
   }
 
   get overdue(): number {
     return sum(liveWorkers(this.state, this.now).map(({ overdue }) => overdue));
-  }
-
-  /** About when the limits will have let `count` more messages go, if each takes what `charge` does. */
-  timeToSend(count: number, lane: LaneIndex, charge: Charge = { cost: 1 }): number {
-    const { meter, now } = this;
-    const calls = Math.floor(count / this.#batchSize);
-    let end =
-      Math.max(now, meter.earliest(charge, this.reserve[lane]).at) +
-      calls * Math.max(meter.interval, SECOND / (this.state.health.pace?.rate ?? NEVER));
-    for (const window of quotas(this.limits.windows)) {
-      const { unit, length, calendar } = window;
-      const max = Math.max(1, lessReserve(window.max, this.reserve[lane]));
-      const windows = Math.floor(
-        ((unit ? count * amountOf(charge, unit) : calls) + meter.used(window, now)) / max,
-      );
-      const firstEndsAt = calendar ? nextReset(calendar, now) : now + length;
-      if (windows > 0) end = Math.max(end, firstEndsAt + (windows - 1) * length);
-    }
-    return Math.min(end, Date.UTC(9999, 0));
   }
 }
 
@@ -142,7 +132,8 @@ export function explainHealth(
   subject: string,
   now: number,
 ): WaitingFor | undefined {
-  const { outage, rest: { until: restUntil = 0 } = {} } = health;
+  const { outage, rest } = health;
+  const restUntil = rest?.until ?? 0;
   if (outage && restUntil <= now) {
     const until = isoTime(Math.max(now, nextProbeAt(health, waiter)));
     return outage.kind === 'breaker'
@@ -154,6 +145,6 @@ export function explainHealth(
       : { reason: 'hold', detail: `${subject} refuses our credentials or settings. ${outage.detail}`, until };
   }
   if (restUntil <= now) return undefined;
-  const detail = `${subject} is throttled, and rests for another ${describeDuration(restUntil - now)}.`;
+  const detail = `${subject} is throttled, and rests for another ${describeDuration(restUntil - now)}. ${rest?.detail}`;
   return { reason: 'throttled', detail, until: isoTime(restUntil) };
 }

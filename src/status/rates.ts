@@ -1,10 +1,11 @@
 import { sum } from '../basics/collections.js';
 import { isoTime, SECOND } from '../basics/time.js';
 import { RATE_STEP, RATE_STEPS } from '../core/index.js';
-import type { Charge } from '../rules/cost.js';
-import { LANE_INDEXES } from '../rules/lanes.js';
 import type { Outlook } from './outlook.js';
 import type { ProviderStatus } from './types.js';
+
+const FEWEST_TO_MEASURE = 50;
+const STEADY_WITHIN = 0.15;
 
 /** The step in progress is left out, since its rate would seem to drop. */
 export function ratesOf({ state, now }: Outlook): ProviderStatus['rates'] {
@@ -18,21 +19,12 @@ export function ratesOf({ state, now }: Outlook): ProviderStatus['rates'] {
   });
 }
 
-/** Calls per millisecond over the last two steps. */
-export function recentRate({ state, now }: Outlook, lanes = LANE_INDEXES): number {
-  const recent = state.rates.filter(([step]) => step >= Math.floor(now / RATE_STEP) - 1);
-  const since = (recent[0]?.[0] ?? 0) * RATE_STEP;
-  return (
-    sum(recent.flatMap(([, ...calls]) => lanes.map((lane) => calls[lane]))) / Math.max(SECOND, now - since)
-  );
-}
-
-/** When `count` more messages will have gone: by the limit if there is one, and else at the rate of late. */
-export function estimateFinish(outlook: Outlook, count: number, charge?: Charge): number | undefined {
-  if (count === 0) return undefined;
-  const lowest = LANE_INDEXES.findLast((lane) => outlook.state.counts[lane].waiting > 0) ?? 2;
-  const byLimit = outlook.timeToSend(count, lowest, charge);
-  if (outlook.meter.interval > 0) return byLimit;
-  const rate = recentRate(outlook);
-  return rate > 0 ? Math.max(byLimit, outlook.now + count / rate) : undefined;
+/** Messages a millisecond, if the last two whole steps agree on it. */
+export function steadyRate({ state, now }: Outlook): number | undefined {
+  const [earlier = 0, later = 0] = [2, 1].map((back) => {
+    const [, ...calls] = state.rates.find(([step]) => step === Math.floor(now / RATE_STEP) - back) ?? [];
+    return sum(calls);
+  });
+  const isSteady = earlier >= FEWEST_TO_MEASURE && Math.abs(later - earlier) <= STEADY_WITHIN * earlier;
+  return isSteady ? (earlier + later) / (2 * RATE_STEP) : undefined;
 }

@@ -7,18 +7,14 @@ import {
   isInternal,
   operation,
   presentHold,
-  readFronts,
-  readNextToWake,
   readProviderStates,
   readTime,
   readUncounted,
 } from '../core/index.js';
-import { LANE_INDEXES } from '../rules/lanes.js';
 import type { ProviderDescription } from '../runtime/runtime.js';
 import { sql } from '../store/sql.js';
-import { describeProvider, type Front } from './describe.js';
+import { describeProvider } from './describe.js';
 import { Outlook } from './outlook.js';
-import { readTroubles } from './stops.js';
 import type { Status } from './types.js';
 
 export const readStatus = operation(
@@ -39,28 +35,17 @@ export const readStatus = operation(
     const outlooks = [...new Set([...Object.keys(descriptions), ...states.keys(), ...arrivals.keys()])]
       .filter((name) => !isInternal(name))
       .map((name) => new Outlook(name, states.get(name), now, descriptions[name]));
-    for (const { name, state } of outlooks) {
-      for (const { lane, count } of arrivals.get(name) ?? []) state.counts[lane].waiting += count;
-    }
     const shown = outlooks.filter(
       ({ name, state }) =>
-        name in descriptions || state.counts.some((lane) => lane.waiting + lane.sending > 0),
+        name in descriptions ||
+        arrivals.has(name) ||
+        state.counts.some((lane) => lane.waiting + lane.sending > 0),
     );
-    const lanes = shown.flatMap(({ name, state }) =>
-      LANE_INDEXES.filter((lane) => state.counts[lane].waiting > 0).map((lane) => ({ provider: name, lane })),
-    );
-    const fronts = groupBy<Front, string>(
-      [...uncounted, ...(await readFronts(db, lanes)), ...(await readNextToWake(db, lanes))],
-      ({ provider }) => provider,
-    );
-
     const providers = await Promise.all(
-      shown.map(async (outlook) => {
-        const { name } = outlook;
-        const { type = 'unknown' } = descriptions[name] ?? {};
-        const troubles = await readTroubles(db, outlook);
-        return [name, describeProvider(outlook, type, holds, fronts.get(name) ?? [], troubles)];
-      }),
+      shown.map(async (outlook) => [
+        outlook.name,
+        await describeProvider(tx, outlook, arrivals.get(outlook.name) ?? []),
+      ]),
     );
     return { now: isoTime(now), providers: Object.fromEntries(providers), holds: holds.map(presentHold) };
   },

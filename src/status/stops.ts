@@ -12,12 +12,7 @@ const MAX_COUNTED = 1000;
 const MAX_GROUPS = 100;
 const MAX_GROUPS_DOWN = 10;
 
-export type Troubles = Pick<
-  ProviderStatus,
-  'stops' | 'learnedPaces' | 'breaker' | 'groupsDown' | 'restingUntil'
-> & {
-  records: Found[];
-};
+type Troubles = Pick<ProviderStatus, 'stops' | 'learnedPaces' | 'breaker' | 'groupsDown' | 'restingUntil'>;
 
 export async function readTroubles(db: Db, { name, state, now, limits }: Outlook): Promise<Troubles> {
   const read = (how: 'down' | 'slowed') =>
@@ -49,7 +44,6 @@ export async function readTroubles(db: Db, { name, state, now, limits }: Outlook
     ...(breaker && { breaker: { since: breaker.since, nextProbeAt: breaker.until, detail: breaker.detail } }),
     ...(count > 0 && { groupsDown: { count, groups: groupsDown.slice(0, MAX_GROUPS_DOWN) } }),
     ...(until > now && { restingUntil: isoTime(until) }),
-    records,
   };
 }
 

@@ -12,6 +12,8 @@ export interface LaneStatus {
   oldestDueAt?: string;
   /** What the lane's waiting messages wait for. */
   waitingFor?: WaitingFor;
+  /** Set while most of its calls fail. `detail` is the provider's reason for the last. */
+  failing?: { since: string; calls: number; failed: number; detail: string };
 }
 
 /** The groups whose own breaker is open, or whose credentials are refused. */
@@ -74,6 +76,7 @@ export interface ProviderStatus {
   restingUntil?: string;
   /** Calls per second by lane over the last five minutes, oldest first, in steps of five seconds. */
   rates: ({ at: string } & Record<Lane, number>)[];
+  /** If no more is sent. Missing unless it can be told to within a quarter. */
   estimatedFinishAt?: string;
 }
 
@@ -117,7 +120,7 @@ export interface WaitingFor {
     | 'turn';
   /** In plain words, such as "The limit 2000/day is used up". */
   detail: string;
-  /** About when it will go, where that can be known. */
+  /** When this wait ends, or for a slot about when it will have one, where that can be known. */
   until?: string;
   holdId?: string;
   stopId?: string;

@@ -22,7 +22,9 @@ const restoreSchema = fields({
   to: addressSchema.optional(),
   optedIn: z.boolean().optional(),
   ...narrowing,
+  group: groupSchema.nullish(),
   topic: lineSchema(300).optional(),
+  subscription: lineSchema(100).optional(),
 })
   .refine(({ to, optedIn }) => !optedIn || to !== undefined, {
     path: ['optedIn'],
@@ -52,7 +54,7 @@ export function suppressionsApi(runtime: Runtime): SuppressionsApi {
     },
 
     async restore(input) {
-      refuseUndefined(input, ['to', 'group', 'category', 'topic']);
+      refuseUndefined(input, ['to', 'group', 'category', 'topic', 'subscription']);
       const target = validate(restoreSchema, input);
       const provider = await runtime.find(target.provider);
       const to = target.to && isErasedForm(target.to) ? target.to : keyed(provider, target.to).address;

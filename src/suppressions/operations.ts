@@ -10,7 +10,9 @@ import {
   presentSuppression,
   type Suppression,
   type SuppressionRow,
+  scopeOfGroup,
   scopeOfOptOut,
+  scopeOfSubscription,
   suppress,
   type Tx,
 } from '../core/index.js';
@@ -52,7 +54,9 @@ function hasAddress(to: string, keys: AddressKeys): Sql {
   return sql`address ${among(all, 'text')} AND address IN (${own(String)}, ${own(erasedForm)})`;
 }
 
-interface Restoring extends Narrowing {
+interface Restoring extends Omit<Narrowing, 'group'> {
+  group?: string | null;
+  subscription?: string;
   provider: string;
   to?: string;
   optedIn?: boolean;
@@ -60,18 +64,24 @@ interface Restoring extends Narrowing {
 
 /** A narrowed opt-out is lifted only by naming just what it is narrowed to. */
 export const restore = operation('suppressions.restore', 'write', async (tx, target: Restoring) => {
-  const { provider, to, optedIn, topic, category, group } = target;
-  const scopes = [scopeOfOptOut(target), ...(group && !topic && !category ? [group] : [])];
+  const { provider, to, optedIn } = target;
+  const scopes = scopesNamed(target);
   if (to !== undefined)
     await tx.seams.subscribers.lock(await lockProvider(tx, provider), [{ kind: 'optOut', address: to }]);
   const which = allOf(
     equals('provider', provider),
     to !== undefined && sql`address IN (${to}, ${erasedForm(to)})`,
-    scopes[0] ? sql`grp ${among(scopes, 'text')}` : NOT_NARROWED,
+    scopes ? sql`grp ${among(scopes, 'text')}` : NOT_NARROWED,
     !optedIn && sql`kind <> 'optOut'`,
   );
   return lift(tx, which, to);
 });
+
+function scopesNamed({ subscription, topic, category, group }: Restoring): string[] | undefined {
+  if (subscription) return [scopeOfSubscription(subscription)];
+  if (topic || category) return [scopeOfOptOut({ topic, category, group: group ?? undefined })];
+  return group === undefined ? undefined : [scopeOfOptOut({ group: group ?? '' }), scopeOfGroup(group ?? '')];
+}
 
 /**
  * Lifts up to a batch of suppressions, and brings back the subscriptions that they had ended. Those of one address

@@ -14,9 +14,12 @@ export interface SuppressionsApi<C extends string = string> {
     provider: string;
     to?: string;
     optedIn?: boolean;
-    group?: string;
+    /** Only this group's, or with `null` only the one that has no group. */
+    group?: string | null;
     category?: C;
     topic?: string;
+    /** Only the one that ended this subscription. */
+    subscription?: string;
   }): Promise<{ restored: number }>;
   /** Records that an address is dead, as the verdict `gone` would: for one group, or for all. `restore` undoes it. */
   suppress(target: { provider: string; to: string; group?: string; detail?: string }): Promise<void>;

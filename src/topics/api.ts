@@ -8,8 +8,15 @@ import { refuseUndefined } from '../basics/scope.js';
 import { isoTime } from '../basics/time.js';
 import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/validate.js';
 import { KeyedCommit } from '../messages/keyed-commit.js';
-import { addressSchema, checkWriteOptions, groupSchema, parseSubscriptionId } from '../messages/schemas.js';
+import {
+  addressSchema,
+  authorOf,
+  checkWriteOptions,
+  groupSchema,
+  parseSubscriptionId,
+} from '../messages/schemas.js';
 import type { MessagesApi } from '../messages/types.js';
+import { laneSchema } from '../rules/schemas.js';
 import { keyed, keysOf, optOutKey } from '../runtime/address-keys.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { discardCohorts } from './cohorts.js';
@@ -17,7 +24,7 @@ import { importSubscribers } from './import-subscribers.js';
 import { type PreparedPublication, payloadBytes, preparePublication } from './prepare-publication.js';
 import { prepareSubscription } from './prepare-subscription.js';
 import { probe } from './probe.js';
-import { getPublication, listPublications, stopPublication } from './publications.js';
+import { concludeCancel, getPublication, listPublications, stopPublication } from './publications.js';
 import { publish } from './publish.js';
 import { getSubscription, listSubscriptions } from './read-subscriptions.js';
 import { type PreparedSubscription, subscribe, unsubscribe } from './subscriptions.js';
@@ -40,6 +47,15 @@ const subscriptionsSchema = fields({
   ...querySchema.shape,
   ...addressedSchema.partial().shape,
   state: z.enum(SUBSCRIPTION_STATES).optional(),
+});
+const publicationsSchema = fields({
+  ...querySchema.shape,
+  pending: z.boolean().optional(),
+  provider: lineSchema(300).optional(),
+  lane: laneSchema.optional(),
+}).refine(({ pending, provider, lane }) => pending || !(provider ?? lane), {
+  path: ['pending'],
+  error: 'give this with a provider or a lane',
 });
 const purposeSchema = fields({ ...addressedSchema.shape, topic: nameSchema });
 const leaveSchema = fields({ optOut: z.boolean().default(false) });
@@ -146,16 +162,18 @@ export async function topicsFeature(
     },
 
     listPublications: async (query = {}) =>
-      runtime.run(listPublications, { ...validate(querySchema, query), providers: runtime.descriptions }),
+      runtime.run(listPublications, {
+        ...validate(publicationsSchema, query),
+        providers: runtime.descriptions,
+      }),
 
-    async cancelPublication(publicationId) {
+    async cancelPublication(publicationId, options) {
+      const author = authorOf(options);
       const id = parseId('pub', publicationId);
       if (!id) throw notFound('publication', publicationId);
-      for (const provider of await runtime.run(stopPublication, id)) {
-        // Where this process has no such provider, its workers drop the messages as they come to them.
-        await runtime.discover(provider);
-        if (runtime.known(provider)) await messages.cancel({ provider, publicationId });
-      }
+      for (const provider of await runtime.run(stopPublication, id))
+        await messages.cancel({ provider, publicationId }, { author });
+      await runtime.run(concludeCancel, { id, author });
       return must(await api.getPublication(publicationId));
     },
 

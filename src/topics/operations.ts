@@ -4,19 +4,26 @@ import { discardCohort } from './cohorts.js';
 import { applyImportUpdates, beginImport, completeImport, importRows } from './imports.js';
 import { NEXT_DUE_AT, wakePublications } from './later.js';
 import { completeDeliveries } from './publication-contents.js';
-import { getPublication, listPublications, readProbe, stopPublication } from './publications.js';
+import {
+  concludeCancel,
+  getPublication,
+  listPublications,
+  readProbe,
+  stopPublication,
+} from './publications.js';
 import { publish } from './publish.js';
 import { getSubscription, listSubscriptions } from './read-subscriptions.js';
 import { madeAtOnce, notePruned } from './standing.js';
 import { subscribe, unsubscribe } from './subscriptions.js';
 import { HAS_FEEDS_AT_WORK, HAS_NEW_FEEDS, supply, unexpanded } from './supply.js';
 import { createTopics, dropTopic, getTopic, listTopics } from './topics.js';
+import { readUnmade } from './unmade.js';
 
 export const topicOperations: readonly AnyOperation[] = [
   ...[createTopics, dropTopic, getTopic, listTopics],
   ...[subscribe, unsubscribe, getSubscription, listSubscriptions],
   ...[beginImport, importRows, completeImport, applyImportUpdates, discardCohort],
-  ...[publish, getPublication, listPublications, stopPublication, readProbe],
+  ...[publish, getPublication, listPublications, stopPublication, concludeCancel, readProbe],
 ];
 
 /** Publications make their deliveries just ahead of need. */
@@ -27,6 +34,7 @@ export const publicationSupplier: Supplier = {
   wake: wakePublications,
   supply,
   uncounted: unexpanded,
+  unmade: readUnmade,
   cancel: cancelUnmadeDeliveries,
   complete: completeDeliveries,
   madeAtOnce,

@@ -1,82 +1,52 @@
-import { groupBy, sum } from '../basics/collections.js';
+import { sum } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { formatId } from '../basics/ids.js';
 import { isoTime, NEVER } from '../basics/time.js';
-import { noMessages, parseExtra, readHolds, readProviderStates, readTime, type Tx } from '../core/index.js';
+import { noMessages, parseExtra, readTime, type Tx } from '../core/index.js';
 import { LANES } from '../rules/lanes.js';
-import type { ProviderDescription } from '../runtime/runtime.js';
-import { Outlook } from '../status/outlook.js';
-import { estimateFinish } from '../status/rates.js';
 import { type Feed, left, waveOf } from './feed.js';
+import { type Descriptions, judgeRemainder, readBacklogs } from './remainder.js';
 import { cohortName, type PublicationRow, termsOf } from './rows.js';
 import { readStandings } from './standing.js';
 import type { CohortProgress, Publication } from './types.js';
 
-export type Descriptions = Record<string, ProviderDescription>;
-
-/** By id, with their progress and an estimate of their end. */
+/** By id, with their progress, what they wait for and an estimate of their end. */
 export async function present(
   tx: Tx,
   rows: readonly PublicationRow[],
   providers: Descriptions,
 ): Promise<Map<number, Publication>> {
-  const { db } = tx;
   const [now, standings] = await Promise.all([readTime(tx), readStandings(tx, rows)]);
-  const feeds = [...standings.values()].flatMap((standing) => standing.feeds);
-  const unfinished = feeds.filter((feed) => left(feed) > 0);
-  const names = [...new Set(unfinished.map(({ provider }) => provider))];
-  const asHoldable = ({ lane, terms }: Feed) => ({ ...terms, lane, grp: '' });
-  const [states, ...heldByProvider] = await Promise.all([
-    readProviderStates(db, names),
-    ...[...groupBy(unfinished, ({ provider }) => provider)].map(async ([provider, own]) => {
-      const holdsOn = await readHolds(db, provider, own.map(asHoldable));
-      return own.filter((feed) => holdsOn(asHoldable(feed)).length > 0);
-    }),
-  ]);
-  const held = new Set(heldByProvider.flat());
-  const outlooks = new Map(
-    names.map((name) => [name, new Outlook(name, states.get(name), now, providers[name])]),
+  const openAmong = (feeds: readonly Feed[]) => feeds.filter((feed) => left(feed) > 0);
+  const backlogs = await readBacklogs(
+    tx,
+    openAmong([...standings.values()].flatMap(({ feeds }) => feeds)),
+    providers,
+    now,
   );
-  return new Map(
-    rows.map((row) => {
-      const own = must(standings.get(row.id)).feeds;
-      const open = own.filter((feed) => left(feed) > 0);
-      const isHeld = open.some((feed) => held.has(feed));
-      const finishes = [...groupBy(open, ({ provider }) => provider)].map(([provider, each]) =>
-        estimateFinish(must(outlooks.get(provider)), sum(each.map(left))),
-      );
-      const lacksRender = open.some(({ provider, terms }) =>
-        outlooks.get(provider)?.missingRender(terms.source.render),
-      );
-      const waves = open.flatMap(({ terms }) => terms.waves ?? []);
-      const hasLater = row.dueAt !== null || waves.some(({ dueAt }) => dueAt > now);
-      const isScheduled =
-        row.dueAt !== null ||
-        (open.length > 0 && open.every(({ stage, progress }) => stage === 'later' && !progress.wave));
-      const known =
-        !isHeld &&
-        !hasLater &&
-        !lacksRender &&
-        finishes.length > 0 &&
-        finishes.every((time) => time !== undefined);
-      return [
-        row.id,
-        describe(
-          row,
-          own,
-          isHeld ? 'held' : isScheduled ? 'scheduled' : open.length > 0 ? 'sending' : undefined,
-          known ? Math.max(...finishes) : undefined,
-        ),
-      ];
-    }),
-  );
+  const views = rows.map(async (row) => {
+    const { feeds } = must(standings.get(row.id));
+    const open = openAmong(feeds);
+    const { isHeld, waitingFor, finishAt } = await judgeRemainder(tx, open, backlogs);
+    const hasStarted = row.dueAt === null;
+    const isScheduled =
+      !hasStarted ||
+      (open.length > 0 && open.every(({ stage, progress }) => stage === 'later' && !progress.wave));
+    const going = isHeld ? 'held' : isScheduled ? 'scheduled' : open.length > 0 ? 'sending' : undefined;
+    const view: Publication = {
+      ...describe(row, feeds, going),
+      ...(going !== 'scheduled' && waitingFor && { waitingFor }),
+      ...(hasStarted && finishAt !== undefined && { estimatedFinishAt: isoTime(finishAt) }),
+    };
+    return [row.id, view] as const;
+  });
+  return new Map(await Promise.all(views));
 }
 
 function describe(
   row: PublicationRow,
   feeds: readonly Feed[],
   going: 'held' | 'scheduled' | 'sending' | undefined,
-  finishAt?: number,
 ): Publication {
   const { category } = parseExtra(row.extra);
   const cohorts = feeds.map(describeCohort);
@@ -96,13 +66,18 @@ function describe(
     lane: LANES[row.lane],
     ...(category && { category }),
     state: row.cancelledAt !== null ? 'cancelled' : (going ?? ending),
+    ...(!going &&
+      counts.sent === 0 &&
+      counts.failed > 0 &&
+      !wasCancelled &&
+      row.cancelledAt === null && { failed: true }),
+    ...(row.cancelledBy && { cancelledBy: row.cancelledBy }),
     createdAt: isoTime(row.createdAt),
     ...describeTiming(row, feeds),
     ...(row.expiresAt !== null && { expiresAt: isoTime(row.expiresAt) }),
     size: Math.max(row.size, reached),
     counts,
     cohorts,
-    ...(finishAt !== undefined && { estimatedFinishAt: isoTime(finishAt) }),
   };
 }
 

@@ -1,16 +1,19 @@
 import { must, notFound } from '../basics/errors.js';
 import { formatId, type ParsedId, parseId } from '../basics/ids.js';
 import { toPage } from '../basics/page.js';
-import { lockProvider, operation, type Tx } from '../core/index.js';
-import { allOf, equals, sql } from '../store/sql.js';
+import { lockProvider, operation, releaseHolds, type Tx } from '../core/index.js';
+import { laneIndex } from '../rules/lanes.js';
+import { allOf, among, equals, type Sql, sql } from '../store/sql.js';
 import { cancelUnstarted } from './cancel-unstarted.js';
 import { closeFeed, feedsOf, left } from './feed.js';
 import { moveUp } from './lines.js';
 import { saveFeeds } from './open-feeds.js';
-import { type Descriptions, present } from './present-publications.js';
+import { present } from './present-publications.js';
 import { findMissed } from './prune.js';
+import type { Descriptions } from './remainder.js';
 import { PUBLICATION, type PublicationRow } from './rows.js';
 import { readStandings } from './standing.js';
+import type { PublicationQuery } from './types.js';
 
 export function findPublication({ db }: Tx, { id, salt }: ParsedId): Promise<PublicationRow | undefined> {
   return db.one<PublicationRow>(
@@ -34,13 +37,24 @@ export const getPublication = operation(
   },
 );
 
+/** It has subscribers for whom it has made no message yet. */
+function isPending({ provider, lane }: PublicationQuery): Sql {
+  const inLane = equals('lane', lane && laneIndex(lane));
+  const hasCohort = sql`EXISTS (
+    SELECT 1 FROM gatun.topics t JOIN gatun.cohorts c ON c.topic_id = t.id
+    WHERE t.name = later.topic AND c.provider = ${provider} AND c.stage = 'open' AND c.size > 0)`;
+  return sql`id ${among(sql`
+    SELECT publication FROM gatun.feeds WHERE ${allOf(sql`stage <> 'done'`, equals('provider', provider), inLane)}
+    UNION SELECT id FROM gatun.publications later WHERE ${allOf(sql`due_at IS NOT NULL`, inLane, provider !== undefined && hasCohort)}`)}`;
+}
+
 export const listPublications = operation(
   'topics.listPublications',
   'read',
-  async (tx, query: { topic?: string; limit: number; cursor?: number; providers: Descriptions }) => {
-    const { topic, limit, cursor, providers } = query;
+  async (tx, query: PublicationQuery & { limit: number; cursor?: number; providers: Descriptions }) => {
+    const { topic, pending, limit, cursor, providers } = query;
     const rows = await tx.db.all<PublicationRow>(sql`
-      SELECT ${PUBLICATION} FROM gatun.publications WHERE ${allOf(equals('topic', topic), cursor !== undefined && sql`id < ${cursor}`)}
+      SELECT ${PUBLICATION} FROM gatun.publications WHERE ${allOf(equals('topic', topic), pending && isPending(query), cursor !== undefined && sql`id < ${cursor}`)}
       ORDER BY id DESC LIMIT ${limit + 1}`);
     const views = await present(tx, rows, providers);
     return toPage(
@@ -75,3 +89,14 @@ export const stopPublication = operation('topics.stopPublication', 'write', asyn
   }
   return providers;
 });
+
+/** The last step of a cancel, once a pause of the publication has nothing left to keep back. */
+export const concludeCancel = operation(
+  'topics.concludeCancel',
+  'write',
+  async (tx, { id, author }: { id: ParsedId; author: string }) => {
+    tx.db.write(sql`
+    UPDATE gatun.publications SET cancelled_by = ${author} WHERE id = ${id.id} AND cancelled_at IS NOT NULL AND cancelled_by IS NULL`);
+    await releaseHolds(tx, sql`kind = 'pause' AND publication = ${formatId('pub', id.salt, id.id)}`, author);
+  },
+);

@@ -5,6 +5,7 @@ import {
   claimFor,
   claimKeys,
   type Deliveries,
+  EVENTS_LANE,
   EVENTS_TOPIC,
   operation,
   type Recipient,
@@ -13,7 +14,7 @@ import {
   reserveDeliveries,
   type Tx,
 } from '../core/index.js';
-import { type LaneIndex, laneIndex, URGENT } from '../rules/lanes.js';
+import { type LaneIndex, URGENT } from '../rules/lanes.js';
 import { among, insert, sql } from '../store/sql.js';
 import { type Audience, findAudiences, MADE_AT_ONCE, type Reach, readTopics } from './audience.js';
 import { insertFeeds } from './feed.js';
@@ -62,7 +63,7 @@ export async function publishEvents(tx: Tx): Promise<void> {
     const attributes = JSON.stringify({ type: event.type, provider });
     return {
       topic: EVENTS_TOPIC,
-      lane: laneIndex('normal'),
+      lane: EVENTS_LANE,
       payloads: { '': JSON.stringify(event) },
       attributes,
       costs: {},

@@ -102,6 +102,7 @@ export interface PublicationRow {
   createdAt: number;
   expiresAt: number | null;
   cancelledAt: number | null;
+  cancelledBy?: string | null;
   /** Of a publication for later: when it first falls due, until it has started. */
   dueAt: number | null;
   startedAt: number | null;
@@ -135,7 +136,7 @@ export type Timing = { at: number } | { local: number; timezone?: string };
 
 /** What to select for a `PublicationRow`, which has no payload. */
 export const PUBLICATION = raw(
-  'id, salt, topic, lane, attributes, extra, created_at, expires_at, cancelled_at, due_at, started_at, ordinal, grp, size, made, terms',
+  'id, salt, topic, lane, attributes, extra, created_at, expires_at, cancelled_at, cancelled_by, due_at, started_at, ordinal, grp, size, made, terms',
 );
 
 /** Deliveries to one cohort that no feed made: at publish, or later by a replay or a resend. */

@@ -8,6 +8,7 @@ import type { Dedupe, Message, WriteOptions } from '../messages/types.js';
 import type { Lane } from '../rules/lanes.js';
 import type { Limit } from '../rules/limit.js';
 import type { RetryOptions } from '../rules/schemas.js';
+import type { WaitingFor } from '../status/types.js';
 
 export interface Topic<Payload = unknown> {
   /** Makes one recipient's payload just before the call, in the worker. */
@@ -130,6 +131,11 @@ export interface Publication {
   lane: Lane;
   category?: string;
   state: 'scheduled' | 'sending' | 'held' | 'finished' | 'cancelled' | 'expired';
+  /** It has ended with failures, and was sent to nobody. */
+  failed?: true;
+  cancelledBy?: string;
+  /** What the deliveries that are left wait for, and where. */
+  waitingFor?: WaitingFor & { provider: string };
   createdAt: string;
   sendAt?: string;
   sendAtLocal?: string;
@@ -141,6 +147,15 @@ export interface Publication {
   /** Those in which anyone matched, or may. */
   cohorts: CohortProgress[];
   estimatedFinishAt?: string;
+}
+
+export interface PublicationQuery {
+  topic?: string;
+  /** Only those that have yet to make the messages of some subscribers, which `listMessages` cannot show. */
+  pending?: boolean;
+  /** With `pending`: where those messages will wait. */
+  provider?: string;
+  lane?: Lane;
 }
 
 export interface TopicSummary {
@@ -205,8 +220,9 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
     options?: WriteOptions,
   ): Promise<{ id: string; duplicate?: true }>;
   getPublication(id: string): Promise<Publication | undefined>;
-  listPublications(query?: PageQuery & { topic?: string }): Promise<Page<Publication>>;
-  cancelPublication(id: string): Promise<Publication>;
+  listPublications(query?: PageQuery & PublicationQuery): Promise<Page<Publication>>;
+  /** It lifts a pause of the publication too. */
+  cancelPublication(id: string, options?: { author?: string }): Promise<Publication>;
   /** Samples each cohort, within the limits. It needs a worker to be running. */
   probe(topic: string, options?: { payload?: unknown; sample?: number }): Promise<ProbeReport>;
 }

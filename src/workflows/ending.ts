@@ -63,5 +63,5 @@ export async function dropWaits(
     SELECT message_id FROM gatun.run_steps
     WHERE run_id ${among(ids)} AND state = 'waiting' AND kind ${among(kinds, 'text')}`);
   const alarms = runs.filter((run) => hasAlarm(run, now)).map(({ alarmId }) => must(alarmId));
-  await withdrawMessages(tx, messages.flat().concat(alarms), { recall: true });
+  await withdrawMessages(tx, messages.flat().concat(alarms), { recall: true, author: 'the end of its run' });
 }

@@ -91,7 +91,7 @@ export function resumeCommand(id: string): string {
   return `gatun resume --id ${id}`;
 }
 
-function userName(): string {
+export function userName(): string {
   try {
     return userInfo().username;
   } catch {

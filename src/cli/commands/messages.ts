@@ -16,6 +16,7 @@ import {
   wholeNumber,
 } from '../options.js';
 import { counted, json, relative } from '../terminal.js';
+import { userName } from './holds.js';
 
 export const send = command('send', 'store one message for a worker to send, and print its id')
   .argument('<provider>')
@@ -78,7 +79,7 @@ export const messages = historyCommand('messages', 'list messages, newest first'
         lane: message.lane,
         group: message.group,
         to: message.to,
-        state: message.state,
+        state: message.undelivered ? 'undelivered' : message.state,
         made: relative(message.createdAt),
         cause: message.cause,
         detail: message.detail,
@@ -92,7 +93,8 @@ export const replay = historyCommand('replay', 'queue one failed message again, 
     ask(
       options,
       (gatun) => gatun.replay(target(id, own(options))),
-      ({ replayed }) => `Queued ${counted(replayed, 'message')} again.`,
+      ({ replayed, suppressed }) =>
+        `Queued ${counted(replayed, 'message')} again.${suppressed ? ` Left ${counted(suppressed, 'message')} to suppressed addresses: run "gatun restore" first.` : ''}`,
     ),
   );
 
@@ -113,7 +115,7 @@ export const cancel = filteredCommand('cancel', 'cancel one waiting message, or 
   .action((id, options) =>
     ask(
       options,
-      (gatun) => gatun.cancel(target(id, own(options))),
+      (gatun) => gatun.cancel(target(id, own(options)), { author: userName() }),
       ({ cancelled }) => `Cancelled ${counted(cancelled, 'message')}.`,
     ),
   );

@@ -4,6 +4,7 @@ import type { Publication } from '../../topics/types.js';
 import { ask, command, listCommand, own, pageView } from '../command.js';
 import { idempotencyOption, instant, jsonOption, laneOption, ttlOption } from '../options.js';
 import { facts, paragraphs, relative, type Text, table } from '../terminal.js';
+import { resumeCommand, userName } from './holds.js';
 
 export const publish = command('publish', "publish to a topic's subscribers, and print the publication's id")
   .argument('<topic>')
@@ -34,11 +35,11 @@ const listPublications = listCommand('list', 'list publications')
       (gatun) => gatun.listPublications(own(options)),
       pageView(
         'There are no publications.',
-        ({ id, topic, lane, state, size, counts, createdAt }: Publication) => ({
+        ({ id, topic, lane, state, failed, size, counts, createdAt }: Publication) => ({
           id,
           topic,
           lane,
-          state,
+          state: failed ? 'failed' : state,
           size,
           waiting: counts.waiting,
           sent: counts.sent,
@@ -57,7 +58,9 @@ const inspect = command('inspect', "show a publication's progress and canary, by
 
 const cancel = command('cancel', 'cancel what is left of a publication')
   .argument('<id>')
-  .action((id, options) => ask(options, (gatun) => gatun.cancelPublication(id), publicationView));
+  .action((id, options) =>
+    ask(options, (gatun) => gatun.cancelPublication(id, { author: userName() }), publicationView),
+  );
 
 export const publications = new Command('publications')
   .description('list, inspect or cancel publications')
@@ -65,14 +68,30 @@ export const publications = new Command('publications')
   .addCommand(inspect)
   .addCommand(cancel);
 
-function publicationView({ id, topic, lane, category, state, size, cohorts, ...times }: Publication): Text {
+function publicationView({
+  id,
+  topic,
+  lane,
+  category,
+  state,
+  failed,
+  cancelledBy,
+  waitingFor,
+  size,
+  cohorts,
+  ...times
+}: Publication): Text {
+  const stop = waitingFor?.holdId ?? waitingFor?.stopId;
   return paragraphs(
     facts({
       id,
       topic,
       lane,
       category,
-      state,
+      state: failed ? 'failed' : state,
+      'cancelled by': cancelledBy,
+      waits: waitingFor && `On ${waitingFor.provider}: ${waitingFor.detail}`,
+      'lift with': stop && resumeCommand(stop),
       size,
       made: relative(times.createdAt),
       due: relative(times.dueAt),

@@ -85,11 +85,18 @@ function statusView({ now: time, providers, workflows, holds }: Status): Text {
 
 function problems(
   name: string,
-  { breaker, groupsDown, restingUntil, learnedPaces, overdue }: ProviderStatus,
+  { breaker, groupsDown, restingUntil, learnedPaces, overdue, lanes }: ProviderStatus,
   now: number,
 ): Text[] {
   return [
     breaker && `${name} is down: ${breaker.detail} (next probe ${relative(breaker.nextProbeAt, now)})`,
+    ...LANES.map((lane) => {
+      const { failing } = lanes[lane];
+      return (
+        failing &&
+        `${name} failed ${number(failing.failed)} of its last ${number(failing.calls)} ${lane} calls: ${failing.detail}`
+      );
+    }),
     groupsDown && `${name} has ${counted(groupsDown.count, 'group')} down`,
     restingUntil && `${name} was throttled, and goes on ${relative(restingUntil, now)}`,
     ...learnedPaces.map(

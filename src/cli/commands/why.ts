@@ -21,15 +21,17 @@ export const why = command('why', 'say what a message waits for, or what became 
   );
 
 function messageView(message: MessageView): Text {
-  const { state, cause, detail, waitingFor, attempts, receipts = [], payload, result } = message;
+  const state = message.undelivered ? 'undelivered' : message.state;
+  const { cause, detail, waitingFor, expiredUnder, attempts, receipts = [], payload, result } = message;
   const headline = [cause ? `${state} (${cause})` : state, waitingFor?.detail ?? detail].filter(Boolean);
   const moment = (time?: string) => time && `${time} (${relative(time)})`;
   const awaitsProbe = waitingFor?.reason === 'breaker' || waitingFor?.reason === 'hold';
   return paragraphs(
     lines(
       styled('bold', headline.join(': ')),
+      expiredUnder && `The hold's reason: ${expiredUnder.reason}`,
       waitingFor?.until &&
-        `${awaitsProbe ? 'The next probe is' : 'It should go'} ${relative(waitingFor.until)}.`,
+        `${awaitsProbe ? 'The next probe is' : waitingFor.quota ? 'There is room again' : 'It should go'} ${relative(waitingFor.until)}.`,
       waitingFor?.stopId && !waitingFor.holdId && `End the stop with: ${resumeCommand(waitingFor.stopId)}`,
       waitingFor?.holdId && `Lift the hold with: ${resumeCommand(waitingFor.holdId)}`,
     ),

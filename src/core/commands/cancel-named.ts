@@ -10,6 +10,7 @@ export interface Named extends Selection {
   /** As its provider compares it. */
   address?: string;
   replaceKey?: string;
+  author: string;
   /** The `next` of the step before. */
   after?: [key: string, id: number];
 }
@@ -33,5 +34,8 @@ export async function cancelNamed(tx: Tx, named: Named): Promise<{ count: number
             AND ${matching({ ...named, provider: undefined })} AND (replace_key, id) > (${key}, ${id})
           ORDER BY replace_key, id LIMIT ${BATCH}`);
   const ids = found.map(([, each]) => each);
-  return { count: await withdrawMessages(tx, ids, { recall: true }), next: found[BATCH - 1] };
+  return {
+    count: await withdrawMessages(tx, ids, { recall: true, author: named.author }),
+    next: found[BATCH - 1],
+  };
 }

@@ -47,6 +47,9 @@ export async function forgetAddresses(
   const trees = [state.health, ...members.flatMap(({ grp }) => ledger.groups.get(grp).state.health ?? [])];
   for (const health of trees.flatMap(everyHealth)) forget(health, idle, redact);
 
+  for (const failing of Object.values(state.failing ?? {}))
+    if (failing) failing.detail = redact(failing.detail);
+
   const holds = await db.all<HoldRow>(sql`
     SELECT * FROM gatun.holds
     WHERE provider IN ('', ${provider}) AND grp ${among(['', ...members.map(({ grp }) => scopeOfGroup(grp))], 'text')}`);

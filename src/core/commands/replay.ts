@@ -6,7 +6,7 @@ import { waive } from '../failures/guard.js';
 import { noteArrivals } from '../failures/guard-probes.js';
 import { forgetMassFailure, guardedBy, moveHeld } from '../failures/held-backlog.js';
 import { forgetRefusals } from '../failures/stops.js';
-import { unsuppress } from '../failures/suppressions.js';
+import { findSuppressed, unsuppress } from '../failures/suppressions.js';
 import { BATCH, type Lock, type Selection, type Swept, type Tx } from '../operation.js';
 import type { Located } from '../reads/locate.js';
 import { forSubscription, readIds } from '../reads/message-indexes.js';
@@ -24,9 +24,15 @@ const CURABLE = sql`
     SELECT 1 FROM gatun.messages m JOIN gatun.suppressions s ON s.address = m.address AND s.provider = m.provider
     WHERE m.id = last_id AND s.kind <> 'suspect' AND s.grp IN ('', CASE WHEN m.grp = '' THEN ${UNNAMED_GROUP} ELSE m.grp END))`;
 
-export async function replayMessage(tx: Tx, { id, provider }: Located): Promise<number> {
+export interface Requeued {
+  count: number;
+  /** Those that were left, since they would only fail again and lose their cause. */
+  suppressed: number;
+}
+
+export async function replayMessage(tx: Tx, { id, provider }: Located): Promise<Requeued> {
   const ledger = await Ledger.open(tx, provider);
-  return requeue(ledger, await findFailed(ledger, sql`last_id = ${id}`));
+  return requeueReachable(ledger, await findFailed(ledger, sql`last_id = ${id}`));
 }
 
 export interface Failures extends Selection {
@@ -37,7 +43,7 @@ export interface Failures extends Selection {
 }
 
 /** Begin with `after` at 0. */
-export async function replayBatch(lock: Lock, failures: Failures, after: number): Promise<Swept> {
+export async function replayBatch(lock: Lock, failures: Failures, after: number): Promise<Requeued & Swept> {
   const ledger = Ledger.of(lock);
   const { cause, subscription, since } = failures;
   const own =
@@ -50,7 +56,10 @@ export async function replayBatch(lock: Lock, failures: Failures, after: number)
     since !== undefined && sql`(SELECT created_at FROM gatun.messages WHERE id = last_id) >= ${since}`,
   );
   const spans = await findFailed(ledger, sql`${which} ORDER BY last_id LIMIT ${BATCH}`);
-  return { count: await requeue(ledger, spans), next: own ? own[BATCH - 1] : spans[BATCH - 1]?.lastId };
+  return {
+    ...(await requeueReachable(ledger, spans)),
+    next: own ? own[BATCH - 1] : spans[BATCH - 1]?.lastId,
+  };
 }
 
 /**
@@ -113,15 +122,29 @@ async function findFailed(ledger: Ledger, which: Sql): Promise<Span[]> {
     .filter(({ provider }) => provider === ledger.provider);
 }
 
-/**
- * Queues failed messages again, with a fresh retry policy, and clears the suspicion on their addresses.
- * Left out are those past their deadline or erased, and those whose failure a run has already acted on.
- */
+/** Not those past their deadline or erased, or those whose failure a run has already acted on. */
+function isReplayable(span: Span, now: number): boolean {
+  return !hasExpired(span, now) && !span.attempts?.erased && span.owner?.kind !== 'run';
+}
+
+async function requeueReachable(ledger: Ledger, failed: readonly Span[]): Promise<Requeued> {
+  const suppressed = await findSuppressed(
+    ledger,
+    failed.filter((span) => isReplayable(span, ledger.now)),
+  );
+  return {
+    count: await requeue(
+      ledger,
+      failed.filter((span) => !suppressed.has(span)),
+    ),
+    suppressed: suppressed.size,
+  };
+}
+
+/** Queues failed messages again, with a fresh retry policy, and clears the suspicion on their addresses. */
 async function requeue(ledger: Ledger, failed: readonly Span[]): Promise<number> {
   const { db, provider, now } = ledger;
-  const spans = failed.filter(
-    (span) => !hasExpired(span, now) && !span.attempts?.erased && span.owner?.kind !== 'run',
-  );
+  const spans = failed.filter((span) => isReplayable(span, now));
   if (spans.length === 0) return 0;
   const ids = among(idsOf(spans));
   db.write(sql`DELETE FROM gatun.outcomes WHERE last_id ${ids}`);

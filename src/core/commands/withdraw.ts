@@ -2,12 +2,21 @@ import { groupBy, sum } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
 import { allOf, sql } from '../../store/sql.js';
 import { admitBatch, admitRows } from '../catch-up.js';
-import { freeGroupSlots } from '../endings.js';
+import { expiryOf, freeGroupSlots } from '../endings.js';
 import { closeIdleBreakers } from '../failures/stops.js';
 import { BATCH, type Lock, type Selection, type Swept, type Tx } from '../operation.js';
 import { locate } from '../reads/locate.js';
 import { matches, matching } from '../selection.js';
-import { CANCELLED, carriedBy, changed, EXPIRED, firstId, isOverdue, type Span, slice } from '../span.js';
+import {
+  cancelledBy,
+  carriedBy,
+  changed,
+  firstId,
+  isOverdue,
+  type Span,
+  slice,
+  withAttempts,
+} from '../span.js';
 import { changeLeased, readLeases, saveLease } from '../tables/leases.js';
 import { Ledger } from '../tables/ledger.js';
 import { findObstacles, lastsUntilFixed } from './supply.js';
@@ -19,8 +28,9 @@ import { findObstacles, lastsUntilFixed } from './supply.js';
 export async function withdrawMessages(
   tx: Tx,
   ids: readonly number[],
-  { onlyOverdue = false, recall = false } = {},
+  options: { onlyOverdue?: boolean; recall?: boolean; author?: string } = {},
 ): Promise<number> {
+  const { onlyOverdue, recall, author } = options;
   const unfinished = (await locate(tx, ids)).filter(({ outcome }) => !outcome);
   const byProvider = groupBy(unfinished, ({ provider }) => provider);
   const named = new Set(ids);
@@ -37,10 +47,17 @@ export async function withdrawMessages(
     // Several may share a span. They come newest first, so each is cut from what the last one left in front.
     const fronts = new Map<number, Span>();
     const leased = new Set<number>();
-    for (const { id, span: stored, outcome, ...message } of await locate(
+    const located = await locate(
       tx,
       own.map(({ id }) => id),
-    )) {
+    );
+    const endingOf = onlyOverdue
+      ? await expiryOf(
+          ledger,
+          located.flatMap(({ span }) => span ?? []),
+        )
+      : () => cancelledBy(author);
+    for (const { id, span: stored, outcome, ...message } of located) {
       // It may have fallen back to another provider while we waited for the lock.
       if (message.provider !== provider || stored?.stage === 'inbox') movedOn.push(id);
       else if (!stored && !outcome) leased.add(id);
@@ -51,12 +68,12 @@ export async function withdrawMessages(
       ) {
         const span = fronts.get(stored.lastId) ?? stored;
         const offset = id - firstId(span);
-        count += ledger.withdraw(span, onlyOverdue ? EXPIRED : CANCELLED, offset, 1) + carriedBy(span).length;
+        count += ledger.withdraw(span, endingOf(span), offset, 1) + carriedBy(span).length;
         fronts.set(stored.lastId, slice(span, 0, offset));
       }
     }
     await closeIdleBreakers(ledger, [...fronts.values()]);
-    const mark = (span: Span) => (isWhole(span) ? changed(span, { cancelled: true }) : span);
+    const mark = (span: Span) => (isWhole(span) ? asCancelled(span, author) : span);
     if (
       recall &&
       leased.size > 0 &&
@@ -64,7 +81,7 @@ export async function withdrawMessages(
     )
       ledger.recall();
   }
-  return movedOn.length > 0 ? count + (await withdrawMessages(tx, movedOn, { onlyOverdue, recall })) : count;
+  return movedOn.length > 0 ? count + (await withdrawMessages(tx, movedOn, options)) : count;
 }
 
 /**
@@ -75,7 +92,7 @@ export async function cancelBatch(
   lock: Lock,
   selection: Selection,
   after: number,
-  { pulledToo = false } = {},
+  { pulledToo, author }: { pulledToo?: boolean; author?: string } = {},
 ): Promise<Swept> {
   const ledger = Ledger.of(lock);
   if (after === 0) {
@@ -83,7 +100,7 @@ export async function cancelBatch(
     ledger.notify();
     if (hasMore) return { count: 0, next: 0 };
   }
-  await cancelLeased(ledger, (span) => matches(span, selection));
+  await cancelLeased(ledger, (span) => matches(span, selection), author);
   const inHand = sql`stage = 'pulled' AND wake_at > ${ledger.now}`;
   if (after === 0 && !pulledToo) {
     await ledger.flush();
@@ -102,7 +119,7 @@ export async function cancelBatch(
   );
   await freeGroupSlots(ledger, spans);
   for (const span of spans)
-    ledger.finish(ledger.remove(span), span.stage === 'pulled' ? 'sending' : 'waiting', CANCELLED);
+    ledger.finish(ledger.remove(span), span.stage === 'pulled' ? 'sending' : 'waiting', cancelledBy(author));
   await closeIdleBreakers(ledger, spans);
   return {
     count: sum(spans.map((span) => span.count + carriedBy(span).length)),
@@ -110,13 +127,21 @@ export async function cancelBatch(
   };
 }
 
+function asCancelled(leased: Span, author: string | undefined): Span {
+  return changed(author ? withAttempts(leased, { cancelledBy: author }) : leased, { cancelled: true });
+}
+
 /** Recalls leased messages. Those whose call has not begun, or would be tried again, end as cancelled. */
-async function cancelLeased(ledger: Ledger, chosen: (span: Span) => boolean): Promise<void> {
+async function cancelLeased(
+  ledger: Ledger,
+  chosen: (span: Span) => boolean,
+  author: string | undefined,
+): Promise<void> {
   for (const lease of await readLeases(ledger.db, Object.keys(ledger.state.workers))) {
     if (!lease.spans.some((span) => chosen(span) && !span.cancelled)) continue;
     saveLease(ledger.db, {
       ...lease,
-      spans: lease.spans.map((span) => (chosen(span) ? changed(span, { cancelled: true }) : span)),
+      spans: lease.spans.map((span) => (chosen(span) ? asCancelled(span, author) : span)),
     });
     ledger.recall();
   }
@@ -137,7 +162,8 @@ export async function expireHeldBatch(
       AND stage <> 'pulled' AND rank < ${before} ORDER BY last_id LIMIT ${BATCH}`);
   const obstacles = await findObstacles(lock, spans);
   const held = spans.filter((span) => lastsUntilFixed(obstacles.get(span)));
+  const expiry = await expiryOf(ledger, held);
   for (const span of held)
-    ledger.withdraw(span, { state: 'expired', detail: 'It was still held at the next firing.' });
+    ledger.withdraw(span, { ...expiry(span), detail: 'It was still held at the next firing.' });
   return { count: held.length, next: spans[BATCH - 1]?.lastId };
 }

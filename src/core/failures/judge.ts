@@ -7,6 +7,7 @@ import { keepApart, noteFailedCall } from '../../rules/blame/sharing.js';
 import { guessedRest } from '../../rules/blame/waits.js';
 import { URGENT } from '../../rules/lanes.js';
 import type { Policy } from '../../rules/policy.js';
+import { type FailingCalls, noteFailed, noteSucceeded } from '../../rules/recent-calls.js';
 import { retryDelay, retryWindow } from '../../rules/retry.js';
 import { type Loaded, retryOf, subscriptionId } from '../contents.js';
 import { fail, giveBack, postpone } from '../endings.js';
@@ -95,6 +96,7 @@ export class Judge {
     const { state, scopes, groups, now } = this.#ledger;
     state.verdicts.sent++;
     countCall(state, span.lane, now);
+    if (state.failing) state.failing[span.lane] &&= noteSucceeded(state.failing[span.lane] as FailingCalls);
     if (span.counted) groups.get(span.grp).noteSuccess();
     if (span.watched) groups.get(span.grp).state.doubt = undefined;
     scopes.noteSuccess(span.grp, startedAt);
@@ -134,7 +136,12 @@ export class Judge {
     }
 
     state.verdicts[verdict]++;
-    countCall(state, given.span.lane, now);
+    const { lane } = given.span;
+    countCall(state, lane, now);
+    if (verdict !== 'throttled' && !given.extra.sample && !given.extra.dryRun) {
+      state.failing ??= {};
+      state.failing[lane] = noteFailed(state.failing[lane], startedAt, describe(reply), now);
+    }
     const attempt: Attempt = {
       provider,
       startedAt: isoTime(startedAt),

@@ -19,6 +19,7 @@ import {
 import type { Span } from '../span.js';
 import { covers, type Holdable, type HoldRow } from '../tables/holds.js';
 import { Ledger } from '../tables/ledger.js';
+import { readContents } from '../tables/messages.js';
 import type { Suppression } from '../types.js';
 
 export interface SuppressionRow {
@@ -154,11 +155,36 @@ function skip({ skips }: Contents, position: number, kind: Suppression['kind']):
 }
 
 /** Marks the messages in `contents` that must not be sent to their address. */
-export async function skipSuppressed(
+export function skipSuppressed(
   ledger: Ledger,
   spans: readonly Span[],
   contents: Contents,
   identity: string | undefined,
+): Promise<void> {
+  return skipUnder(sql`(identity IS NULL OR identity = ${identity})`, ledger, spans, contents);
+}
+
+/** Contents come with their payloads, so few are read at once. */
+const READ_AT_ONCE = 100;
+
+/** Those of these single messages that a turn would skip as suppressed, were no address a suspect. */
+export async function findSuppressed(ledger: Ledger, spans: readonly Span[]): Promise<Set<Span>> {
+  const suppressed = new Set<Span>();
+  for (let from = 0; from < spans.length; from += READ_AT_ONCE) {
+    const some = spans.slice(from, from + READ_AT_ONCE);
+    const contents = await readContents(ledger.tx, some);
+    await skipUnder(sql`kind <> 'suspect'`, ledger, some, contents);
+    for (const [position, span] of some.entries())
+      if (contents.skips[position]?.cause === 'suppressed') suppressed.add(span);
+  }
+  return suppressed;
+}
+
+async function skipUnder(
+  which: Sql,
+  ledger: Ledger,
+  spans: readonly Span[],
+  contents: Contents,
 ): Promise<void> {
   const { db, provider, state, now } = ledger;
   if (contents.extras.some((extra) => extra?.includes('"earlier":')))
@@ -167,7 +193,7 @@ export async function skipSuppressed(
   const found = await findSuppressions(
     db,
     contents.addresses.filter((address) => address !== null),
-    sql`provider = ${provider} AND (until IS NULL OR until > ${now}) AND (identity IS NULL OR identity = ${identity})`,
+    sql`provider = ${provider} AND (until IS NULL OR until > ${now}) AND ${which}`,
     state.hasErased === true,
   );
   if (found.length === 0) return;

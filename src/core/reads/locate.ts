@@ -1,3 +1,4 @@
+import { groupBy } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
 import type { ParsedId } from '../../basics/ids.js';
 import { parseId } from '../../basics/ids.js';
@@ -124,6 +125,25 @@ export async function readDetails(tx: Tx, { id, provider, publicationId, cohort 
     attempts: entries<Attempt>('attempt'),
     receipts: entries<Receipt>('receipt'),
   };
+}
+
+/** The ids of those that were sent, and that by their receipts did not arrive. A complaint shows that one did. */
+export async function readUndelivered({ db }: Tx, messages: readonly Located[]): Promise<Set<number>> {
+  const sent = messages.filter(({ outcome }) => outcome?.state === 'sent');
+  if (sent.length === 0) return new Set();
+  const rows = await db.all<HistoryEntry>(sql`
+    SELECT * FROM gatun.message_history WHERE message_id ${among(sent.map(({ id }) => id))} AND kind = 'receipt'`);
+  const byMessage = groupBy(rows, ({ messageId }) => messageId);
+  const undelivered = sent.filter(({ id, provider, outcome }) => {
+    const receipts = (byMessage.get(id) ?? []).map(({ entry }): Receipt => JSON.parse(entry));
+    // With a detail, the call that succeeded was an earlier step's.
+    const isOfItsCall = (receipt: Receipt) => outcome?.detail || receipt.provider === provider;
+    return (
+      receipts.some((receipt) => receipt.verdict && isOfItsCall(receipt)) &&
+      !receipts.some(({ verdict, optOut }) => verdict === 'delivered' || optOut)
+    );
+  });
+  return new Set(undelivered.map(({ id }) => id));
 }
 
 /** Those of these publications of which a finished message is still stored. */

@@ -6,7 +6,7 @@ import { isInternal, sourceKey } from '../source.js';
 import type { Span } from '../span.js';
 import { type GroupRow, stoppedGroups } from '../tables/groups.js';
 import { type ProviderState, parseState } from '../tables/provider-state.js';
-import { IN_QUEUE_Q, inQueue } from '../tables/waiting.js';
+import { IN_QUEUE_Q, inQueue, readSpans, SPAN } from '../tables/waiting.js';
 
 /** Every provider that has a row, or something in its inbox. One step through the index finds each of those. */
 export const PROVIDER_NAMES = sql`
@@ -65,12 +65,8 @@ export interface QueueFront {
   provider: string;
   lane: LaneIndex;
   inLine: number;
-  readyAt: number | null;
-  render: string | null;
+  lastId: number;
   dueAt: number;
-  cost: number;
-  /** As JSON. */
-  units: string | null;
 }
 
 /** The fronts of a few queues of each lane: those next in line, in order, and then those with no group. */
@@ -85,7 +81,7 @@ export async function readFronts(
     forEach(lanes, { provider: 'text', lane: 'int' }, ({ provider, lane }) => {
       const queues = sql`SELECT * FROM gatun.queues WHERE provider = ${provider} AND lane = ${lane}`;
       return sql`
-        SELECT provider, lane, render, ${asNumber(sql`ready_at IS NOT NULL`)} AS in_line, ready_at, ${ofFront('rank')} AS due_at, ${ofFront('cost')} AS cost, ${ofFront('units')} AS units
+        SELECT provider, lane, ${asNumber(sql`ready_at IS NOT NULL`)} AS in_line, ${ofFront('rank')} AS due_at, ${ofFront('last_id')} AS last_id
         FROM (
           SELECT * FROM (${queues} AND ready_at IS NOT NULL ORDER BY ready_at LIMIT 20) AS in_line
           UNION ALL SELECT * FROM (${queues} AND grp = '' LIMIT 20) AS ungrouped) AS q`;
@@ -96,18 +92,50 @@ export async function readFronts(
   );
 }
 
-/** For each of these lanes, the message that wakes next. */
-export function readNextToWake(db: Db, lanes: readonly Pick<QueueFront, 'provider' | 'lane'>[]) {
+/** For each of these lanes, the messages that wake next and last. */
+export async function readSleepers(
+  db: Db,
+  lanes: readonly Pick<QueueFront, 'provider' | 'lane'>[],
+): Promise<QueueFront[]> {
   if (lanes.length === 0) return [];
-  return db.all<Omit<QueueFront, 'inLine' | 'readyAt' | 'render' | 'cost' | 'units'> & { isRetry: number }>(
-    forEach(
-      lanes,
-      { provider: 'text', lane: 'int' },
-      ({ provider, lane }) => sql`
-      SELECT provider, lane, wake_at AS due_at, ${asNumber(sql`attempts IS NOT NULL`)} AS is_retry FROM gatun.waiting
-      WHERE provider = ${provider} AND stage = 'delayed' AND lane = ${lane} AND wake_at IS NOT NULL ORDER BY wake_at LIMIT 1`,
-    ),
+  return db.all<QueueFront>(
+    forEach(lanes, { provider: 'text', lane: 'int' }, ({ provider, lane }) => {
+      const asleep = sql`
+        SELECT provider, lane, 0 AS in_line, wake_at AS due_at, last_id FROM gatun.waiting
+        WHERE provider = ${provider} AND stage = 'delayed' AND lane = ${lane} AND wake_at IS NOT NULL`;
+      return sql`
+        SELECT * FROM (
+          SELECT * FROM (${asleep} ORDER BY wake_at LIMIT 1) AS soonest
+          UNION ALL SELECT * FROM (${asleep} ORDER BY wake_at DESC LIMIT 1) AS latest) AS ends`;
+    }),
   );
+}
+
+/** Spans that wait at a provider: those with these keys, in that order, and then up to `limit` others. */
+export async function readWaiting(
+  db: Db,
+  provider: string,
+  keys: readonly number[],
+  limit: number,
+): Promise<Span[]> {
+  const [named, others] = await Promise.all([
+    readSpans(db, sql`SELECT ${SPAN} FROM gatun.waiting WHERE last_id ${among(keys)}`),
+    readSpans(
+      db,
+      sql`SELECT ${SPAN} FROM gatun.waiting WHERE provider = ${provider} AND stage <> 'pulled' LIMIT ${limit}`,
+    ),
+  ]);
+  named.sort((a, b) => keys.indexOf(a.lastId) - keys.indexOf(b.lastId));
+  return [...new Map([...named, ...others].map((span) => [span.lastId, span])).values()];
+}
+
+/** Whether any queue of a provider is out of line, for a hold or for its group's bounds. */
+export async function hasQueueOutOfLine(db: Db, provider: string, now: number): Promise<boolean> {
+  const found = await db.one(sql`
+    SELECT 1 WHERE EXISTS (
+      SELECT 1 FROM gatun.queues WHERE provider = ${provider} AND lane IN (0, 1, 2) AND ready_at > ${now} AND ready_at IS NOT NULL)
+    OR EXISTS (SELECT 1 FROM gatun.queues WHERE held_by IS NOT NULL AND provider = ${provider})`);
+  return found !== undefined;
 }
 
 /** An estimate is not worth a longer scan. */
@@ -132,6 +160,17 @@ export async function readGroup(db: Db, provider: string, grp: string): Promise<
       sql`SELECT settings, state FROM gatun.groups WHERE grp = ${grp} AND provider = ${provider}`,
     )) ?? {}
   );
+}
+
+/** Those of these groups that have a row, by name. */
+export async function readGroupRows(
+  db: Db,
+  provider: string,
+  groups: readonly string[],
+): Promise<Map<string, GroupRow>> {
+  const rows = await db.all<GroupRow & { grp: string }>(sql`
+    SELECT grp, settings, state FROM gatun.groups WHERE grp ${among(groups, 'text')} AND provider = ${provider}`);
+  return new Map(rows.map((row) => [row.grp, row]));
 }
 
 /** The first groups by name that have this kind of stop, each with the count of all, up to `counted`. */

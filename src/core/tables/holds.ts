@@ -4,7 +4,7 @@ import { LANES, type LaneIndex } from '../../rules/lanes.js';
 import { among, insertOne, type Sql, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
 import type { Tx } from '../operation.js';
-import { groupOfScope, isUnguarded, publicationOf, scopeOfGroup } from '../source.js';
+import { EVENTS_TOPIC, groupOfScope, isUnguarded, publicationOf, scopeOfGroup } from '../source.js';
 import type { Span } from '../span.js';
 import type { Hold, HoldScope } from '../types.js';
 import { wakeHeldQueues } from './queues.js';
@@ -76,6 +76,11 @@ export function isGuard({ kind }: HoldRow): boolean {
 /** Messages, or a queue of them. */
 export type Holdable = Pick<Span, 'grp' | 'lane' | 'source' | 'owner'>;
 
+/** A pause of everything lets Gatun's own events through, or nobody would be told of it. */
+export function sparesEvents(hold: HoldKey): boolean {
+  return !hold.provider && hold.lane === ANY_LANE && SOURCE_SCOPES.every((scope) => !hold[scope]);
+}
+
 export function covers(hold: HoldKey, { grp, lane, source, owner }: Holdable): boolean {
   return (
     (!hold.grp || hold.grp === scopeOfGroup(grp)) &&
@@ -88,7 +93,8 @@ export function covers(hold: HoldKey, { grp, lane, source, owner }: Holdable): b
     (!hold.address || hold.address === source.address) &&
     (!hold.joining ||
       (isUnguarded(source) && (hold.joining === JOINING.all || source.topic === undefined))) &&
-    (!hold.backlog || hold.backlog === source.backlog)
+    (!hold.backlog || hold.backlog === source.backlog) &&
+    !(source.topic === EVENTS_TOPIC && sparesEvents(hold))
   );
 }
 
@@ -97,14 +103,19 @@ export type HoldsOn = (item: Holdable) => HoldRow[];
 
 /**
  * Reads only the holds that these could be under, so thousands of paused tenants cost the others nothing. A
- * `misconfigured` hold is left out: it only shows an outage, which lets its own probes through.
+ * `misconfigured` hold is left out by default: it only shows an outage, which lets its own probes through.
  */
-export async function readHolds(db: Db, provider: string, items: readonly Holdable[]): Promise<HoldsOn> {
+export async function readHolds(
+  db: Db,
+  provider: string,
+  items: readonly Holdable[],
+  kinds = sql`kind <> 'misconfigured'`,
+): Promise<HoldsOn> {
   const named = (nameOf: (item: Holdable) => string | undefined) =>
     among([...new Set(['', ...items.map((item) => nameOf(item) ?? '')])], 'text');
   const holds = await db.all<HoldRow>(sql`
     SELECT * ${HOLDS_IN_FORCE} AND grp ${named(({ grp }) => scopeOfGroup(grp))} AND provider IN ('', ${provider})
-      AND topic || '' ${named(({ source }) => source.topic)} AND kind <> 'misconfigured'
+      AND topic || '' ${named(({ source }) => source.topic)} AND ${kinds}
       AND schedule || '' ${named(({ source }) => source.schedule)} AND workflow || '' ${named(({ source }) => source.workflow)}
       AND publication || '' ${named(({ source, owner }) => publicationOf(owner)?.id ?? source.publication)}`);
   const byGroup = groupBy(holds, ({ grp }) => grp);
@@ -112,6 +123,11 @@ export async function readHolds(db: Db, provider: string, items: readonly Holdab
     [...(byGroup.get('') ?? []), ...(byGroup.get(scopeOfGroup(item.grp)) ?? [])]
       .filter((hold) => covers(hold, item))
       .sort((a, b) => a.id - b.id);
+}
+
+/** In force or lifted. */
+export function readHold(db: Db, id: number): Promise<HoldRow | undefined> {
+  return db.one<HoldRow>(sql`SELECT * FROM gatun.holds WHERE id = ${id}`);
 }
 
 /** 1 if a hold on every provider covers a workflow's run, and else 0. The parts are SQL. */

@@ -19,6 +19,7 @@ export interface Outcome {
   state: FinalState;
   cause: FailureCause | null;
   detail: string | null;
+  heldBy: number | null;
   finishedAt: number;
   /** When an urgent payload, often a sign-in code, is to be erased. */
   eraseAt: number | null;
@@ -37,6 +38,7 @@ const OUTCOME_TYPES = {
   state: 'text',
   cause: 'text',
   detail: 'text',
+  heldBy: 'int',
   eraseAt: 'real',
   calls: 'text',
   replay: 'text',
@@ -74,7 +76,7 @@ export function insertOutcomes(
   db.write(insert('outcomes', rows, OUTCOME_TYPES, { provider, finishedAt }));
 }
 
-function toRow(span: Span, { state, cause, detail }: Ending) {
+function toRow(span: Span, { state, cause, detail, heldBy }: Ending) {
   const { lastId, count, lane } = span;
   // A publication lists the deliveries that no feed made, so their successes can share a row with others'.
   const owner = publicationOf(span.owner);
@@ -89,6 +91,7 @@ function toRow(span: Span, { state, cause, detail }: Ending) {
     state,
     cause,
     detail,
+    heldBy,
     eraseAt: lane === URGENT ? span.expiresAt : undefined,
     calls: null as string | null,
     replay: state === 'failed' ? JSON.stringify(span) : null,

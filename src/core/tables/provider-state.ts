@@ -8,6 +8,7 @@ import type { Window } from '../../rules/limit.js';
 import { emptyMeter, type MeterState } from '../../rules/meter.js';
 import type { DefaultStep } from '../../rules/policy.js';
 import { type Limits, strictestLimits } from '../../rules/policy.js';
+import type { CallTimes, FailingCalls } from '../../rules/recent-calls.js';
 import type { MessageState } from '../types.js';
 import type { HoldKey } from './holds.js';
 
@@ -37,6 +38,10 @@ export interface ProviderState {
   verdicts: Record<Verdict, number>;
   /** Calls by lane in each step of `RATE_STEP`. */
   rates: [step: number, ...PerLane<number>][];
+  callTimes?: CallTimes;
+  failing?: Partial<Record<LaneIndex, FailingCalls>>;
+  /** Some call has replaced its estimate of a unit, so estimates do not say when a quota will be used up. */
+  settles?: boolean;
   workers: Record<string, Registration>;
   meter: MeterState;
   /** What `setLimit` stored. It takes the place of the windows that workers state. */

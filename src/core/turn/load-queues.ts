@@ -9,9 +9,9 @@ import type { Head, Queue } from '../../rules/line.js';
 import type { BatchRules } from '../../rules/policy.js';
 import { among, forEach, sql } from '../../store/sql.js';
 import { BATCH } from '../operation.js';
-import { parseSource, publicationOf, sourceKey, subjectOf } from '../source.js';
+import { EVENTS_LANE, parseSource, publicationOf, sourceKey, subjectOf } from '../source.js';
 import { changed, inOrder, type Span, singles } from '../span.js';
-import { type HoldRow, type HoldsOn, SOURCE_SCOPES } from '../tables/holds.js';
+import { type HoldRow, type HoldsOn, SOURCE_SCOPES, sparesEvents } from '../tables/holds.js';
 import type { Ledger } from '../tables/ledger.js';
 import { type Place, type QueueKey, queueKey, savePlaces } from '../tables/queues.js';
 import { inQueue, readSpans, SPAN } from '../tables/waiting.js';
@@ -158,7 +158,7 @@ export async function loadLane(ledger: Ledger, lane: LaneIndex, loading: Loading
   for (const candidate of all) {
     const { grp, source } = candidate.key;
     const holds = holdsOn({ grp, lane, source });
-    if (holds.some(coversWholeLane)) {
+    if (holds.some((hold) => coversWholeLane(hold, lane))) {
       // Its queues stay in line, so a pause and a resume cost nothing for each.
       for (const each of all) for (const span of each.unstored) keep(ledger, span);
       return NOTHING_LOADED;
@@ -185,7 +185,8 @@ function keep(ledger: Ledger, span: Span): void {
   ledger.wakeQueue(span);
 }
 
-function coversWholeLane(hold: HoldRow): boolean {
+function coversWholeLane(hold: HoldRow, lane: LaneIndex): boolean {
+  if (lane === EVENTS_LANE && sparesEvents(hold)) return false;
   return !hold.grp && !hold.joining && !hold.backlog && SOURCE_SCOPES.every((scope) => !hold[scope]);
 }
 

@@ -1,6 +1,7 @@
 import { must } from '../../basics/errors.js';
 import { groupCharge, providerCharge } from '../../rules/batches.js';
 import { LANE_INDEXES } from '../../rules/lanes.js';
+import { noteDuration } from '../../rules/recent-calls.js';
 import type { Loaded } from '../contents.js';
 import { freeGroupSlots, giveBack } from '../endings.js';
 import { withoutContent } from '../erased.js';
@@ -111,11 +112,13 @@ function judgeCalls(
   judge: Judge,
   loaded: Map<number, Loaded>,
 ) {
+  ledger.state.callTimes ??= { count: 0, mean: 0, meanSquare: 0 };
   for (let call = 0; call < report.ids.length; call++) {
     const id = report.ids[call] as number;
     // It is later than now if the clock has been set back since.
     const startedAt = Math.min(report.startedAt[call] as number, ledger.now);
     const duration = Math.round(report.durations[call] as number);
+    noteDuration(ledger.state.callTimes, duration);
     const span = index.spanOf(id);
     const given = must(report.replies[call]);
     const reply = span.attempts?.erased ? withoutContent(given) : given;
@@ -172,6 +175,7 @@ async function amend(ledger: Ledger, span: Span, amended: NonNullable<Unused['am
 
 async function settleEstimates(ledger: Ledger, { settled }: Report, index: LeaseIndex): Promise<void> {
   if (settled.length === 0) return;
+  ledger.state.settles = true;
   await ledger.groups.load(settled.map(([id]) => index.spanOf(id)));
   for (const [id, at, used] of settled) {
     const span = index.spanOf(id);

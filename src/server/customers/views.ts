@@ -18,7 +18,8 @@ export function subscriptionView(subscription: Subscription): ShownSubscription 
 export function summaryView(message: MessageSummary, isRendered: boolean): MessageSummary {
   const { id, subscription, resendOf, provider, to, lane, state, cause } = message;
   const { createdAt, dueAt, expiresAt, finishedAt } = message;
-  const detail = isRendered ? undefined : message.detail;
+  // That of a message which was withdrawn names the operator who cancelled or held it.
+  const detail = isRendered || state === 'cancelled' || state === 'expired' ? undefined : message.detail;
   return {
     id,
     subscription,

@@ -22,6 +22,7 @@ import { HttpError } from '../problems.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
 import { touchedBySubscription } from '../subscription-reach.js';
+import { hold } from './holds.js';
 
 const MAX_BATCH = 10_000;
 
@@ -91,6 +92,7 @@ const summaryShape: s.ShapeOf<MessageSummary> = {
   group: s.text.optional(),
   state: s.messageState,
   cause: cause.optional(),
+  undelivered: z.literal(true).optional().describe('A receipt has said that it did not arrive.'),
   detail: s.text.optional(),
   createdAt: s.time,
   dueAt: s.time,
@@ -133,6 +135,7 @@ const message = s.model<MessageView>('Message', {
   attempts: z.array(attempt),
   receipts: z.array(s.model<Receipt>('Receipt', { ...receiptShape, receivedAt: s.time })).optional(),
   waitingFor: waitingFor.optional(),
+  expiredUnder: hold.optional(),
 });
 
 const filterShape: s.ShapeOf<MessageFilter> = {
@@ -151,7 +154,10 @@ const replayShape: s.ShapeOf<ReplayFilter> = {
 };
 
 const cancelled = z.object({ cancelled: s.count });
-const replayed = z.object({ replayed: s.count });
+const replayed = z.object({
+  replayed: s.count,
+  suppressed: s.count.optional().describe('Left as they are, until their addresses are restored.'),
+});
 
 /** The message is not checked yet, and may be any JSON. */
 function providersOf(message: AddressedMessage): only.Resource[] {
@@ -297,7 +303,7 @@ export const messageRoutes = [
     summary: 'Cancel a waiting message',
     reply: cancelled,
     touches: ({ gatun, params }) => ownersOfMessage(gatun, params.id),
-    handle: ({ gatun, params }) => gatun.cancel(params.id),
+    handle: ({ gatun, caller, params }) => gatun.cancel(params.id, { author: caller.name }),
   }),
   route({
     id: 'cancelMessages',
@@ -308,7 +314,7 @@ export const messageRoutes = [
     body: fields({ ...backlogShape, ...namingShape }),
     reply: cancelled,
     touches: ({ gatun, body }) => boundsOf(gatun, body),
-    handle: ({ gatun, body }) => gatun.cancel(body),
+    handle: ({ gatun, caller, body }) => gatun.cancel(body, { author: caller.name }),
   }),
   route({
     id: 'replayMessage',

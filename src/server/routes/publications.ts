@@ -8,7 +8,7 @@ import * as only from '../only.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
 import { touchedBySubscription } from '../subscription-reach.js';
-import { verdict } from './messages.js';
+import { verdict, waitingFor } from './messages.js';
 
 const counts = s.each([...s.messageState.options, 'skipped'], s.count);
 const cohortShape = { cohort: s.text, provider: s.text, size: s.count };
@@ -25,6 +25,9 @@ const publication = s.model<Publication>('Publication', {
   lane: s.lane,
   category: s.text.optional(),
   state: z.enum(['scheduled', 'sending', 'held', 'finished', 'cancelled', 'expired']),
+  failed: z.literal(true).optional().describe('It has ended with failures, and was sent to nobody.'),
+  cancelledBy: s.text.optional(),
+  waitingFor: waitingFor.and(z.object({ provider: s.text })).optional(),
   createdAt: s.time,
   sendAt: s.time.optional(),
   sendAtLocal: s.text.optional(),
@@ -104,7 +107,13 @@ export const publicationRoutes = [
     path: '/v1/publications',
     scope: 'read',
     summary: 'List publications',
-    query: fields({ topic: s.text.optional(), ...s.pageQuery }),
+    query: fields({
+      topic: s.text.optional(),
+      pending: s.flag,
+      provider: s.text.optional(),
+      lane: s.lane.optional(),
+      ...s.pageQuery,
+    }),
     reply: s.pageOf(publication),
     touches: ({ query }) => only.ifNamed(only.topic(query.topic)),
     handle: ({ gatun, caller, query }) =>
@@ -131,6 +140,6 @@ export const publicationRoutes = [
     summary: 'Cancel what is left of a publication',
     reply: publication,
     touches: ({ gatun, params }) => topicOfPublication(gatun, params.id),
-    handle: ({ gatun, params }) => gatun.cancelPublication(params.id),
+    handle: ({ gatun, caller, params }) => gatun.cancelPublication(params.id, { author: caller.name }),
   }),
 ];

@@ -52,9 +52,10 @@ export const suppressionRoutes = [
     body: fields({
       provider: s.text,
       to: s.text.optional(),
-      group: s.text.optional(),
+      group: s.text.nullish().describe('With `null`, only the one that has no group.'),
       category: s.text.optional(),
       topic: s.text.optional(),
+      subscription: s.text.optional(),
       optedIn: z.boolean().optional().describe('The person asked to lift their own opt-out.'),
     }),
     reply: z.object({ restored: s.count }),

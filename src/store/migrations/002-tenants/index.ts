@@ -1,6 +1,7 @@
 import type { Db } from '../../store.js';
 import { ddl } from '../ddl.js';
 import { scopeDedupeKeys } from './dedupe-keys.js';
+import { explanations } from './explanations.js';
 import { customerKeys } from './keys.js';
 import { moveLeases, moveMessages, moveOutcomes, moveSpans } from './messages.js';
 import { moveFeeds, moveGroups, moveHolds, moveProviders, tieSuspectsToGuards } from './state.js';
@@ -24,5 +25,6 @@ export async function tenants(db: Db): Promise<void> {
   await scopeDedupeKeys(db);
   await moveTopics(db, words);
   await moveWorkflows(db, words);
+  await db.script(explanations(words));
   await db.script(indexes(words));
 }

@@ -1,0 +1,64 @@
+import { MINUTE, SECOND } from '../basics/time.js';
+
+// What a provider's latest calls were like. Operators are told of it, and it stops nothing.
+
+/** Moving averages of how long a call takes, and of its square. */
+export interface CallTimes {
+  count: number;
+  mean: number;
+  meanSquare: number;
+}
+
+/** About so many calls make up the averages. */
+export const CALLS_AVERAGED = 500;
+
+export function noteDuration(times: CallTimes, duration: number): void {
+  const weight = 1 / Math.min(CALLS_AVERAGED, ++times.count);
+  times.mean += (duration - times.mean) * weight;
+  times.meanSquare += (duration * duration - times.meanSquare) * weight;
+}
+
+/** The calls of one lane from a failure on, for as long as most of them fail. */
+export interface FailingCalls {
+  since: number;
+  calls: number;
+  failed: number;
+  /** Of the last failure, and the successes after it. */
+  lastAt: number;
+  detail: string;
+  successes: number;
+}
+
+const SUCCESSES_TO_CLEAR = 5;
+/** A provider that fails three calls in ten seldom reaches these by chance. */
+const ALARM = { failed: 10, share: 0.8 };
+/** With no further call, failures are told of for this long, and after a success only briefly. */
+const TOLD_FOR = { failure: 15 * MINUTE, success: 10 * SECOND };
+
+export function noteFailed(
+  before: FailingCalls | undefined,
+  startedAt: number,
+  detail: string,
+  now: number,
+): FailingCalls {
+  const {
+    since = startedAt,
+    calls = 0,
+    failed = 0,
+  } = before && before.lastAt + TOLD_FOR.failure > now ? before : {};
+  return { since, calls: calls + 1, failed: failed + 1, lastAt: now, detail, successes: 0 };
+}
+
+/** Returns the record to keep, if any. */
+export function noteSucceeded(failing: FailingCalls): FailingCalls | undefined {
+  failing.calls++;
+  return ++failing.successes < SUCCESSES_TO_CLEAR && 2 * failing.failed > failing.calls ? failing : undefined;
+}
+
+export function isAlarming({ calls, failed, lastAt, successes }: FailingCalls, now: number): boolean {
+  return (
+    failed >= ALARM.failed &&
+    failed >= ALARM.share * calls &&
+    lastAt + TOLD_FOR[successes > 0 ? 'success' : 'failure'] > now
+  );
+}

@@ -1,0 +1,112 @@
+import { sum } from '../basics/collections.js';
+import {
+  DIRECT,
+  type HoldsOn,
+  type QueueFront,
+  readFronts,
+  readGroupRows,
+  readHolds,
+  readSleepers,
+  readUncounted,
+  readWaiting,
+  type Span,
+  type Tx,
+  toGate,
+  type Uncounted,
+  type Unmade,
+} from '../core/index.js';
+import type { GroupGate } from '../rules/group-gate.js';
+import { LANE_INDEXES } from '../rules/lanes.js';
+import type { Outlook } from './outlook.js';
+
+/** Status must cost the same behind any backlog. A pull queue has no estimate, and so needs fewer. */
+const SPANS_READ = { provider: 1000, queue: 20 };
+
+/** What is needed to say why some messages of one provider wait. */
+export interface Surroundings {
+  outlook: Outlook;
+  holdsOn: HoldsOn;
+  gateOf(grp: string): GroupGate;
+}
+
+/** What waits at one provider: all of it, or of a long backlog a sample. */
+export interface Backlog extends Surroundings {
+  /** The fronts of the queues that are next in line come first. */
+  spans: Span[];
+  unmade: Unmade[];
+  /** How many messages have been admitted, and are not in `spans`. */
+  unread: number;
+  uncounted: Uncounted[];
+  fronts: QueueFront[];
+}
+
+export async function readSurroundings(
+  { db }: Tx,
+  outlook: Outlook,
+  spans: readonly Span[],
+): Promise<Surroundings> {
+  const { name, limits, now } = outlook;
+  const [holdsOn, rows] = await Promise.all([
+    readHolds(db, name, spans),
+    readGroupRows(db, name, [...new Set(spans.map(({ grp }) => grp))]),
+  ]);
+  const gates = new Map<string, GroupGate>();
+  const gateOf = (grp: string) => {
+    const gate = gates.get(grp) ?? toGate(rows.get(grp) ?? {}, limits, now);
+    gates.set(grp, gate);
+    return gate;
+  };
+  return { outlook, holdsOn, gateOf };
+}
+
+/** `also` are spans that the caller will ask about. `allUncounted` saves a query. */
+export async function readBacklog(
+  tx: Tx,
+  outlook: Outlook,
+  { also = [], allUncounted }: { also?: readonly Span[]; allUncounted?: readonly Uncounted[] } = {},
+): Promise<Backlog> {
+  const { db } = tx;
+  const { name, state, isQueue } = outlook;
+  const lanes = LANE_INDEXES.filter((lane) => state.counts[lane].waiting > 0).map((lane) => ({
+    provider: name,
+    lane,
+  }));
+  const [inQueues, asleep, unmade, all] = await Promise.all([
+    readFronts(db, lanes),
+    readSleepers(db, lanes),
+    tx.seams.supplier.unmade(tx, name),
+    allUncounted ?? readUncounted(tx),
+  ]);
+  const fronts = [...inQueues, ...asleep];
+  const keys = fronts.map(({ lastId }) => lastId);
+  const spans =
+    lanes.length > 0 ? await readWaiting(db, name, keys, SPANS_READ[isQueue ? 'queue' : 'provider']) : [];
+  const isSample = spans.length >= SPANS_READ.provider;
+  return {
+    ...(await readSurroundings(tx, outlook, [...spans, ...unmade, ...also])),
+    spans,
+    unmade,
+    unread: isSample
+      ? sum(state.counts.map(({ waiting }) => waiting)) - sum(spans.map(({ count }) => count))
+      : 0,
+    uncounted: all.filter(({ provider }) => provider === name),
+    fronts,
+  };
+}
+
+/** Stands for messages of which only the lane and the first due time are known. */
+export function standIn({ provider, lane, count, dueAt }: Uncounted): Span {
+  return {
+    provider,
+    lane,
+    count,
+    rank: dueAt,
+    stage: 'inbox',
+    lastId: 0,
+    grp: '',
+    source: DIRECT,
+    cost: 1,
+    bytes: 0,
+    salt: 0,
+  };
+}
