@@ -14,7 +14,7 @@ export interface Page<Item> {
 export function toPage<Row, Item>(
   rows: Row[],
   limit: number,
-  position: (row: Row) => number,
+  position: (row: Row) => number | string,
   present: (row: Row) => Item,
 ): Page<Item> {
   const items = rows.slice(0, limit).map(present);

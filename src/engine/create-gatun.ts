@@ -123,6 +123,7 @@ async function assemble(
     await messages.close();
     await topics.close();
     await workflows.close();
+    await schedules.close();
     await runtime.close();
     await Promise.allSettled([...runtime.providers.values()].map(({ adapter }) => adapter.close?.()));
   }

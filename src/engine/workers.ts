@@ -44,7 +44,7 @@ interface WorkerParts {
   retention: Retention;
   declared: Declared;
   personalise: Personalise;
-  scheduler(lanes: readonly Lane[]): Scheduler;
+  scheduler(lanes: readonly Lane[], onRest: () => void): Scheduler;
   queues: Pick<QueuesFeature, 'tend' | 'dueIn'>;
   /** Aborts when a newer release has migrated the database. */
   outdated: AbortSignal;
@@ -140,7 +140,7 @@ export class Workers {
     // A signal has no lane of its own, so every worker passes signals on.
     const lanesOf = (name: string) => (name === SIGNAL_RELAY ? LANES : lanes).map(laneIndex);
     const dispatcher = new Dispatcher(runtime, providers, lanesOf, personalise);
-    const scheduler = this.#parts.scheduler(lanes);
+    const scheduler = this.#parts.scheduler(lanes, dispatcher.checkIdle);
     const presence = new Presence(runtime, this.#parts.declared);
     const unattended = new UnattendedWatch(
       runtime,

@@ -1,8 +1,11 @@
 import { groupBy } from '../basics/collections.js';
+import { canonicalJson } from '../basics/json.js';
 import { type GatunEvent, isInternal, parseExtra, type SubscriptionKey } from '../core/index.js';
 import { listProviders } from '../messages/read.js';
 import { keyOrSelf } from '../runtime/address-keys.js';
 import type { Runtime } from '../runtime/runtime.js';
+import type { ScheduleRow } from '../schedules/rows.js';
+import type { Schedule } from '../schedules/types.js';
 import { extraOf, type SubscriptionRow } from '../topics/rows.js';
 import { SIGNAL_RELAY } from '../workflows/signals.js';
 import { forgetAddress, forgetGroup, forgetLeft } from './addresses.js';
@@ -16,6 +19,7 @@ import {
   findUnfinished,
 } from './publications.js';
 import { eraseRuns, eraseSignals, eraseStepNames } from './runs.js';
+import { eraseSchedules, findSchedules, type ScheduleErasure } from './schedules.js';
 import { eraseSubscriptions, findSubscriptions, type Leaving } from './subscriptions.js';
 import { formsOf, keyFor, redactor, type Target } from './target.js';
 import type { Erased } from './types.js';
@@ -33,7 +37,7 @@ export class Erasure {
   readonly #runtime: Runtime;
   readonly #gatun: Cancelling;
   readonly #target: Target;
-  readonly #erased: Erased = { messages: 0, subscriptions: 0, publications: 0, runs: 0 };
+  readonly #erased: Erased = { messages: 0, subscriptions: 0, publications: 0, runs: 0, schedules: 0 };
 
   constructor(runtime: Runtime, gatun: Cancelling, target: Target) {
     this.#runtime = runtime;
@@ -44,6 +48,7 @@ export class Erasure {
   /** Whatever makes messages goes before them, and whatever tells of them goes after. */
   async run(): Promise<Erased> {
     const { group } = this.#target;
+    await this.#schedules();
     if (group) await this.#stopGroup(group);
     await this.#subscriptions();
     await this.#messages();
@@ -52,6 +57,28 @@ export class Erasure {
     // The deliveries of events, and their dead letters, go with them.
     if (await this.#events()) await this.#messages();
     return this.#erased;
+  }
+
+  async #schedules(): Promise<void> {
+    const [runtime, { group }] = [this.#runtime, this.#target];
+    for await (const rows of pages('', (after) => runtime.run(findSchedules, { group, after }))) {
+      const own = rows.flatMap((row) => this.#judgeSchedule(row) ?? []);
+      if (own.length > 0) await runtime.run(eraseSchedules, own);
+      this.#erased.schedules += own.filter(({ keep }) => !keep).length;
+    }
+  }
+
+  #judgeSchedule({ name, grp, definition }: ScheduleRow): ScheduleErasure | undefined {
+    const schedule: Schedule = JSON.parse(definition);
+    const { send } = schedule;
+    if (this.#isGroup(grp) || (send && this.#isAddress(send.provider, send.to))) return { name };
+    const steps = send?.fallback ?? [];
+    const first = steps.findIndex((step) => this.#isAddress(step.provider, step.to));
+    // The steps that follow may take their address or payload from this one.
+    const fallback = steps.slice(0, first);
+    return first < 0
+      ? undefined
+      : { name, keep: canonicalJson({ ...schedule, send: { ...send, fallback } }) };
   }
 
   async #stopGroup(group: string): Promise<void> {

@@ -10,6 +10,7 @@ import {
   findUnfinished,
 } from './publications.js';
 import { eraseRuns, eraseSignals, eraseStepNames } from './runs.js';
+import { eraseSchedules, findSchedules } from './schedules.js';
 import { eraseSubscriptions, findSubscriptions } from './subscriptions.js';
 
 /** Says whether there may be more. */
@@ -20,5 +21,5 @@ export const eraseKeys = operation('erasure.eraseKeys', 'write', ({ db }, owner:
 export const erasureOperations = [
   ...[findMessages, findSubscriptions, findPublications, findUnfinished, findEvents, findHashed],
   ...[eraseFound, eraseSubscriptions, erasePublications, eraseKeys, forgetAddress, forgetGroup, forgetLeft],
-  ...[eraseRuns, eraseSignals, eraseStepNames],
+  ...[eraseRuns, eraseSignals, eraseStepNames, findSchedules, eraseSchedules],
 ];

@@ -4,6 +4,7 @@ export interface Erased {
   subscriptions: number;
   publications: number;
   runs: number;
+  schedules: number;
 }
 
 export interface ErasureApi {

@@ -21,7 +21,7 @@ import {
   type Tx,
   undoFailuresBehind,
 } from '../core/index.js';
-import { findSchedule } from '../schedules/operations.js';
+import { findSchedule } from '../schedules/read.js';
 import { allOf, among, type Sql, sql } from '../store/sql.js';
 import { releaseFeeds } from '../topics/progress.js';
 import { findPublicationById } from '../topics/publications.js';

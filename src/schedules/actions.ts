@@ -9,12 +9,19 @@ import type { ScheduleView } from './types.js';
 
 export type Action = { send: Prepared } | { publish: PreparedPublication } | { run: PreparedRun };
 
-/** Returns the id of what it made. */
-export async function carryOut(tx: Tx, action: Action): Promise<string> {
-  if ('send' in action) return must((await appendMessages(tx.db, [action.send]))[0]);
-  if ('run' in action) return must((await storeRuns(tx, [action.run]))[0]);
-  await ensureTopic(tx, action.publish.topic);
-  return must((await storePublications(tx, [action.publish]))[0]).id;
+/** Returns the ids of what they made. */
+export async function carryOut(tx: Tx, actions: readonly Action[]): Promise<string[]> {
+  const sends = actions.flatMap((action) => ('send' in action ? action.send : []));
+  const runs = actions.flatMap((action) => ('run' in action ? action.run : []));
+  const publications = actions.flatMap((action) => ('publish' in action ? action.publish : []));
+  for (const topic of [...new Set(publications.map(({ topic }) => topic))].sort())
+    await ensureTopic(tx, topic);
+  const sent = await appendMessages(tx.db, sends);
+  const started = runs.length > 0 ? await storeRuns(tx, runs) : [];
+  const published = publications.length > 0 ? await storePublications(tx, publications) : [];
+  return actions.map((action) =>
+    must('send' in action ? sent.shift() : 'run' in action ? started.shift() : published.shift()?.id),
+  );
 }
 
 export function describeAction({ send, publish, run }: Definition): ScheduleView['action'] {

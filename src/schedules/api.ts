@@ -1,12 +1,30 @@
-import { must } from '../basics/errors.js';
-import { canonicalJson, toJson } from '../basics/json.js';
-import { validate } from '../basics/validate.js';
+import { z } from 'zod';
+import { GroupCommit } from '../basics/group-commit.js';
+import { refuseUndefined } from '../basics/scope.js';
+import { fields, nameSchema, pageFields, validate } from '../basics/validate.js';
+import { groupSchema } from '../messages/schemas.js';
 import type { Lane } from '../rules/lanes.js';
-import { definitionSchema } from './definition.js';
-import { listSchedules, register } from './operations.js';
+import { definitionSchema, toDefinitionJson } from './definition.js';
+import { register } from './operations.js';
 import { type ActionContext, prepareAction } from './prepare-action.js';
+import { getSchedule, listSchedules, pageSchedules } from './read.js';
 import { Scheduler } from './scheduler.js';
-import type { SchedulesApi } from './types.js';
+import { deleteSchedule, type PreparedSchedule, prepareSchedule, putSchedules } from './stored.js';
+import type { ScheduleQuery, SchedulesApi } from './types.js';
+
+/** Schedules that share a commit stop being gathered at either size. */
+const COMMIT_SCHEDULES = 1000;
+const COMMIT_BYTES = 8 * 2 ** 20;
+
+const querySchema = fields({
+  limit: pageFields.limit,
+  cursor: z
+    .string()
+    .regex(/^[01][\w.-]{1,256}$/, 'pass the "next" of the page before')
+    .optional(),
+  group: groupSchema.optional(),
+});
+const nameOf = (name: string) => validate(nameSchema, name, 'name');
 
 export async function schedulesFeature(
   context: ActionContext,
@@ -14,7 +32,8 @@ export async function schedulesFeature(
 ): Promise<{
   api: SchedulesApi;
   definitions: Record<string, string>;
-  scheduler(lanes: readonly Lane[]): Scheduler;
+  scheduler(lanes: readonly Lane[], onRest: () => void): Scheduler;
+  close(): Promise<void>;
 }> {
   const { runtime } = context;
   const definitions: Record<string, string> = {};
@@ -22,13 +41,38 @@ export async function schedulesFeature(
     const field = `schedules.${name}`;
     const definition = validate(definitionSchema, schedule, field);
     await prepareAction(context, name, definition);
-    definitions[name] = canonicalJson(JSON.parse(must(toJson(definition, field, runtime.maxPayloadBytes))));
+    definitions[name] = toDefinitionJson(definition, field, runtime.maxPayloadBytes);
   }
-  // Only a worker replaces a stored schedule: a command run with an old config must not undo an edit.
+  // Only a worker replaces a config's schedule: a command run with an old config must not undo an edit.
   if (Object.keys(definitions).length > 0) await runtime.run(register, definitions);
+  const putting = new GroupCommit(runtime.clock, (all: PreparedSchedule[]) => runtime.run(putSchedules, all));
+
+  async function list(query?: ScheduleQuery) {
+    if (query === undefined) return runtime.run(listSchedules, undefined);
+    refuseUndefined(query, ['group']);
+    return runtime.run(pageSchedules, validate(querySchema, query));
+  }
+
+  const api: SchedulesApi = {
+    async putSchedule(name, schedule) {
+      // Without its group, erasing that customer would leave it firing.
+      refuseUndefined(schedule, ['group']);
+      const prepared = await prepareSchedule(context, nameOf(name), schedule);
+      await putting.add(prepared, Math.max(1 / COMMIT_SCHEDULES, prepared.definition.length / COMMIT_BYTES));
+    },
+    getSchedule: async (name) => runtime.run(getSchedule, nameOf(name)),
+    deleteSchedule: async (name) => ({
+      deleted: await runtime.run(deleteSchedule, {
+        name: nameOf(name),
+        inConfig: Object.hasOwn(definitions, name),
+      }),
+    }),
+    listSchedules: list as SchedulesApi['listSchedules'],
+  };
   return {
-    api: { listSchedules: () => runtime.run(listSchedules, undefined) },
+    api,
     definitions,
-    scheduler: (lanes) => new Scheduler(context, definitions, lanes),
+    scheduler: (lanes, onRest) => new Scheduler(context, definitions, lanes, onRest),
+    close: () => putting.idle(),
   };
 }

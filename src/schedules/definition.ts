@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { messageOf } from '../basics/errors.js';
+import { messageOf, must } from '../basics/errors.js';
+import { canonicalJson, toJson } from '../basics/json.js';
 import { NEVER } from '../basics/time.js';
 import { timeZoneSchema } from '../basics/time-schemas.js';
 import { fields, nameSchema } from '../basics/validate.js';
@@ -41,6 +42,11 @@ export const definitionSchema = fields({
   });
 
 export type Definition = z.output<typeof definitionSchema>;
+
+/** Equal definitions get equal text. */
+export function toDefinitionJson(definition: Definition, field: string, maxBytes: number): string {
+  return canonicalJson(JSON.parse(must(toJson(definition, field, maxBytes))));
+}
 
 function findProblem(cron: string): string | undefined {
   const foreign = foreignExpression(cron);

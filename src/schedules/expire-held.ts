@@ -12,15 +12,15 @@ import { moveUp } from '../topics/lines.js';
 import { saveFeeds } from '../topics/open-feeds.js';
 import { obstaclesOfFeeds } from '../topics/supply.js';
 
-/** The providers where some hold in force could be stopping what a schedule made. */
+/** The providers where some hold in force could be stopping what these schedules made. */
 export const providersUnderHolds = operation(
   'schedules.providersUnderHolds',
   'read',
-  async ({ db }, schedule: string) => {
+  async ({ db }, schedules: string[]) => {
     const holds = (await db.tuples<[string]>(sql`SELECT DISTINCT provider ${HOLDS_IN_FORCE}`)).flat();
     if (holds.length === 0) return [];
     const [withMessages, withFeeds] = await Promise.all([
-      providersWithScheduled(db, schedule),
+      providersWithScheduled(db, schedules),
       db.tuples<[string]>(sql`SELECT DISTINCT provider FROM gatun.feeds WHERE stage <> 'done'`),
     ]);
     return [...new Set([...withMessages, ...withFeeds.flat()])].filter(
@@ -30,10 +30,9 @@ export const providersUnderHolds = operation(
 );
 
 interface Expiry {
-  schedule: string;
   provider: string;
-  /** What the firing at this time made is left alone. */
-  firingAt: number;
+  /** What a schedule made at or after its `firingAt` is left alone. */
+  firings: { schedule: string; firingAt: number }[];
   after: number;
 }
 
@@ -44,18 +43,19 @@ interface Expiry {
 export const expireHeld = operation(
   'schedules.expireHeld',
   'write',
-  async (tx, { schedule, provider, firingAt, after }: Expiry) => {
+  async (tx, { provider, firings, after }: Expiry) => {
     const lock = await lockProvider(tx, provider);
     const atWork = await readFeeds(
       tx.db,
       sql`SELECT * FROM gatun.feeds WHERE provider = ${provider} AND stage <> 'done'`,
     );
-    const feeds = atWork.filter(
-      ({ terms }) => terms.source.schedule === schedule && terms.createdAt < firingAt,
+    const firingAt = new Map<string | undefined, number>(
+      firings.map((each) => [each.schedule, each.firingAt]),
     );
+    const feeds = atWork.filter(({ terms }) => terms.createdAt < (firingAt.get(terms.source.schedule) ?? 0));
     const obstacles = await obstaclesOfFeeds(lock, feeds);
     const held = feeds.filter((feed) => lastsUntilFixed(obstacles.get(feed)));
-    const swept = await expireHeldBatch(lock, schedule, firingAt, after);
+    const swept = await expireHeldBatch(lock, firings, after);
     for (const feed of held) await closeFeed(lock, feed, 'expired');
     saveFeeds(lock, held);
     moveUp(lock, held);

@@ -34,3 +34,14 @@ function instantsOf(local: number, offsetAt: OffsetAt): number[] {
   const shown = [local - before, local - after].filter((instant) => instant + offsetAt(instant) === local);
   return shown.length > 0 ? shown : [offsetChange(offsetAt, local - after, local - before)];
 }
+
+/** `nextFiring` for a batch, in which most schedules share their times. */
+export function sharedNextFiring(): typeof nextFiring {
+  const known = new Map<string, number>();
+  return (times, after) => {
+    const key = `${after} ${times.timezone} ${times.cron}`;
+    const firing = known.get(key) ?? nextFiring(times, after);
+    known.set(key, firing);
+    return firing;
+  };
+}

@@ -1,26 +1,35 @@
-import { must } from '../basics/errors.js';
-import { DAY, HOUR, isoTime, NEVER } from '../basics/time.js';
+import { conflict, must } from '../basics/errors.js';
+import { DAY, HOUR } from '../basics/time.js';
 import { type AnyOperation, type Cutoffs, deleteBatch, operation, readTime, type Tx } from '../core/index.js';
 import { among, FOR_UPDATE, sql } from '../store/sql.js';
-import { type Action, carryOut, describeAction } from './actions.js';
 import type { Definition } from './definition.js';
+import { claimDue, findNextDue } from './due.js';
+import { nextAfterEdit } from './edit.js';
 import { expireHeld, providersUnderHolds } from './expire-held.js';
-import { isHeldAtStart } from './held-run.js';
+import { fire } from './fire.js';
 import { nextFiring } from './next-firing.js';
-import type { ScheduleView } from './types.js';
-
-export interface ScheduleRow {
-  name: string;
-  definition: string;
-  nextAt: number;
-  lastAt: number | null;
-  lastId: string | null;
-}
+import { getSchedule, listSchedules, pageSchedules } from './read.js';
+import type { ScheduleRow } from './rows.js';
+import { deleteSchedule, putSchedules } from './stored.js';
 
 export const SCHEDULES_HINT = '+schedules';
 
 /** Adds the schedules that are new. */
-export const register = operation('schedules.register', 'write', addSchedules);
+export const register = operation(
+  'schedules.register',
+  'write',
+  async (tx, definitions: Record<string, string>) => {
+    await addSchedules(tx, definitions);
+    const taken = await tx.db.one<ScheduleRow>(
+      sql`SELECT name FROM gatun.schedules WHERE name ${among(Object.keys(definitions), 'text')} AND stored = 1`,
+    );
+    if (taken)
+      throw conflict(
+        `schedules.${taken.name}`,
+        'a stored schedule has this name; use another, or delete that one first',
+      );
+  },
+);
 
 async function addSchedules(tx: Tx, definitions: Record<string, string>): Promise<void> {
   const now = await readTime(tx);
@@ -43,18 +52,12 @@ export async function adoptSchedules(
   if (names.length === 0) return;
   await addSchedules(tx, definitions);
   const rows = await db.all<ScheduleRow>(
-    sql`SELECT * FROM gatun.schedules WHERE name ${among(names, 'text')} ORDER BY name ${FOR_UPDATE}`,
+    sql`SELECT * FROM gatun.schedules WHERE name ${among(names, 'text')} AND stored = 0 ORDER BY name ${FOR_UPDATE}`,
   );
   for (const stored of rows) {
     const json = must(definitions[stored.name]);
     if (stored.definition === json) continue;
-    const definition: Definition = JSON.parse(json);
-    // An edit of the payload alone must not lose a firing that fell due during the deploy.
-    const { cron, timezone }: Definition = JSON.parse(stored.definition);
-    const nextAt =
-      cron === definition.cron && timezone === definition.timezone
-        ? stored.nextAt
-        : nextFiring(definition, Math.max(since, stored.lastAt ?? 0));
+    const nextAt = nextAfterEdit(stored, JSON.parse(json), since);
     db.write(
       sql`UPDATE gatun.schedules SET definition = ${json}, next_at = ${nextAt} WHERE name = ${stored.name}`,
     );
@@ -96,71 +99,14 @@ export const rewind = operation(
 export const readSchedules = operation('schedules.read', 'read', async (tx, _: undefined) => {
   const [now, rows] = await Promise.all([
     readTime(tx),
-    tx.db.all<ScheduleRow>(sql`SELECT * FROM gatun.schedules ORDER BY name`),
+    tx.db.all<ScheduleRow>(sql`SELECT * FROM gatun.schedules WHERE stored = 0 ORDER BY name`),
   ]);
   return { now, rows };
 });
 
-const pausesOf = (name: string) => sql`
-  SELECT released_at FROM gatun.holds
-  WHERE grp = '' AND provider = '' AND lane = -1 AND schedule = ${name}`;
-
-const isPaused = (name: string) => sql`${pausesOf(name)} AND released_at IS NULL`;
-
-/**
- * Fires a schedule if it is still as the caller saw it, which makes one worker of many the one to fire.
- * Firings that were missed collapse into this one. A paused schedule lets its time pass.
- */
-export const fire = operation(
-  'schedules.fire',
-  'write',
-  async (tx, { seen, action }: { seen: ScheduleRow; action: Action | undefined }) => {
-    const { db } = tx;
-    const { name, definition, nextAt } = seen;
-    const now = await readTime(tx);
-    // A pause may have ended before any worker saw this time pass. Firings since its end are still due.
-    const ended = await db.one<{ releasedAt: number }>(
-      sql`${pausesOf(name)} AND created_at <= ${nextAt} AND released_at > ${nextAt} LIMIT 1`,
-    );
-    const passed = Math.max(ended ? ended.releasedAt - 1 : now, nextAt);
-    const won = await db.one(sql`
-    UPDATE gatun.schedules SET next_at = ${nextFiring(JSON.parse(definition), passed)}
-    WHERE name = ${name} AND definition = ${definition} AND next_at = ${nextAt} RETURNING name`);
-    if (!won || !action || ended || (await db.one(isPaused(name)))) return;
-    if ('run' in action && (await isHeldAtStart(tx, seen.lastId, action.run))) return;
-    const id = await carryOut(tx, action);
-    db.write(sql`UPDATE gatun.schedules SET last_at = ${now}, last_id = ${id} WHERE name = ${name}`);
-  },
-);
-
-export const listSchedules = operation('schedules.list', 'read', async ({ db }, _: undefined) => {
-  const views: ScheduleView[] = [];
-  for (const { name, nextAt, lastAt, lastId, ...row } of await db.all<ScheduleRow>(
-    sql`SELECT * FROM gatun.schedules ORDER BY name`,
-  )) {
-    const definition: Definition = JSON.parse(row.definition);
-    const { cron, timezone, lane } = definition;
-    views.push({
-      name,
-      cron,
-      timezone,
-      lane,
-      action: describeAction(definition),
-      held: (await db.one(isPaused(name))) !== undefined,
-      ...(nextAt < NEVER && { nextAt: isoTime(nextAt) }),
-      ...(lastAt !== null && lastId !== null && { lastAt: isoTime(lastAt), lastId }),
-    });
-  }
-  return views;
-});
-
-export function findSchedule({ db }: Tx, name: string): Promise<ScheduleRow | undefined> {
-  return db.one(sql`SELECT * FROM gatun.schedules WHERE name = ${name}`);
-}
-
 /** A schedule that no worker has fired for this long has left every config. */
 export function pruneSchedules({ db }: Tx, { now }: Cutoffs): Promise<boolean> {
-  return deleteBatch(db, 'schedules', 'name', sql`next_at < ${now - 90 * DAY}`);
+  return deleteBatch(db, 'schedules', 'name', sql`stored = 0 AND next_at < ${now - 90 * DAY}`);
 }
 
 export const scheduleOperations: readonly AnyOperation[] = [
@@ -169,6 +115,12 @@ export const scheduleOperations: readonly AnyOperation[] = [
   readSchedules,
   fire,
   listSchedules,
+  pageSchedules,
+  getSchedule,
+  putSchedules,
+  deleteSchedule,
+  findNextDue,
+  claimDue,
   providersUnderHolds,
   expireHeld,
 ];

@@ -20,6 +20,7 @@ export async function prepareAction(
   { runtime, topics, workflows }: ActionContext,
   name: string,
   definition: Definition,
+  prefix = `schedules.${name}.`,
 ): Promise<Action> {
   const { lane, send, publish, run } = definition;
   const source = { schedule: name };
@@ -27,18 +28,18 @@ export async function prepareAction(
     const { provider, ...message } = send;
     await runtime.discover(provider);
     const origin = { source };
-    return within(`schedules.${name}.send`, () => ({
+    return within(`${prefix}send`, () => ({
       send: prepare(runtime, runtime.provider(provider), { ...message, lane }, origin),
     }));
   }
   if (run) {
     const { workflow, input, ...options } = run;
-    return within(`schedules.${name}.run`, () => ({
+    return within(`${prefix}run`, () => ({
       run: { ...prepareRun(runtime, workflows, workflow, input, { ...options, lane }), schedule: name },
     }));
   }
   const { topic, ...publication } = must(publish);
-  return within(`schedules.${name}.publish`, () => ({
+  return within(`${prefix}publish`, () => ({
     publish: { ...preparePublication(runtime, topics, topic, { ...publication, lane }), source },
   }));
 }

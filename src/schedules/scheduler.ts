@@ -1,20 +1,12 @@
 import type { Cancel } from '../basics/clock.js';
-import { GatunError } from '../basics/errors.js';
 import { NEVER, SECOND } from '../basics/time.js';
 import type { Lane } from '../rules/lanes.js';
 import { Repeat } from '../runtime/repeat.js';
 import { EVERYTHING } from '../store/store.js';
-import type { Definition } from './definition.js';
-import { expireHeld, providersUnderHolds } from './expire-held.js';
-import {
-  fire,
-  firingAfterClockStep,
-  readSchedules,
-  rewind,
-  SCHEDULES_HINT,
-  type ScheduleRow,
-} from './operations.js';
-import { type ActionContext, prepareAction } from './prepare-action.js';
+import { fireDue } from './fire-due.js';
+import { firingAfterClockStep, readSchedules, rewind, SCHEDULES_HINT } from './operations.js';
+import type { ActionContext } from './prepare-action.js';
+import { StoredScheduler } from './stored-scheduler.js';
 
 /** How soon another worker's edit is noticed without a hint. */
 const RECHECK = 10 * SECOND;
@@ -25,25 +17,33 @@ export class Scheduler {
   readonly #definitions: Record<string, string>;
   readonly #lanes: readonly Lane[];
   readonly #check: Repeat;
+  readonly #stored: StoredScheduler;
   #dueAt = Number.POSITIVE_INFINITY;
   #cancelTimer: Cancel | undefined;
   #stopListening: Cancel | undefined;
 
-  constructor(context: ActionContext, definitions: Record<string, string>, lanes: readonly Lane[]) {
+  constructor(
+    context: ActionContext,
+    definitions: Record<string, string>,
+    lanes: readonly Lane[],
+    onRest: () => void,
+  ) {
     this.#context = context;
     this.#definitions = definitions;
     this.#lanes = lanes;
     this.#check = new Repeat(context.runtime, 'Firing schedules', () => this.#fireDue());
+    this.#stored = new StoredScheduler(context, lanes, onRest);
   }
 
   /** Milliseconds until the next firing. */
   get dueIn(): number {
-    return this.#dueAt - this.#context.runtime.clock.now();
+    return Math.min(this.#dueAt, this.#stored.dueAt) - this.#context.runtime.clock.now();
   }
 
-  /** Resolves once what was due has fired. */
+  /** Resolves once what was due has fired, but for a long line of stored schedules. */
   async start(): Promise<void> {
     const { runtime } = this.#context;
+    await this.#stored.start();
     if (Object.keys(this.#definitions).length === 0) return;
     this.#stopListening = await runtime.onHint((topic) => {
       if (topic === SCHEDULES_HINT || topic === EVERYTHING) this.#check.now();
@@ -54,7 +54,7 @@ export class Scheduler {
 
   async stop(): Promise<void> {
     this.#stopListening?.();
-    await this.#check.stop();
+    await Promise.all([this.#check.stop(), this.#stored.stop()]);
     this.#cancelTimer?.();
   }
 
@@ -78,30 +78,13 @@ export class Scheduler {
     this.#cancelTimer?.();
 
     if (nextAt <= now) {
-      const due = own.filter((row) => row.nextAt <= now);
-      const results = await Promise.allSettled(due.map((row) => this.#fire(row)));
-      // If any fired, the next look follows at once, and finds those that failed alone.
-      if (results.every((result) => result.status === 'rejected')) throw results[0]?.reason;
+      await fireDue(
+        this.#context,
+        own.filter((row) => row.nextAt <= now),
+      );
       return 0;
     }
     if (nextAt < NEVER) this.#cancelTimer = runtime.clock.after(nextAt - now, this.#check.now);
     return RECHECK;
-  }
-
-  async #fire(seen: ScheduleRow): Promise<void> {
-    const { runtime } = this.#context;
-    const { name: schedule, nextAt } = seen;
-    for (const provider of await runtime.run(providersUnderHolds, schedule))
-      await runtime.sweep(expireHeld, { schedule, provider, firingAt: nextAt });
-    const definition: Definition = JSON.parse(seen.definition);
-    const action = await prepareAction(this.#context, schedule, definition);
-    try {
-      await runtime.run(fire, { seen, action });
-    } catch (error) {
-      if (!(error instanceof GatunError && error.code === 'invalid')) throw error;
-      // A subscriber's provider refuses the payload. Trying again would not help before the next firing.
-      runtime.logger.error({ schedule, error: error.message }, 'A schedule could not fire.');
-      await runtime.run(fire, { seen, action: undefined });
-    }
   }
 }

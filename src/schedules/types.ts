@@ -1,3 +1,4 @@
+import type { Page, PageQuery } from '../basics/page.js';
 import type { AddressedMessage } from '../messages/types.js';
 import type { Lane } from '../rules/lanes.js';
 import type { PublicationInput } from '../topics/types.js';
@@ -15,8 +16,16 @@ export interface Schedule {
   run?: { workflow: string; input?: unknown; singletonKey?: string; group?: string };
 }
 
+export interface StoredSchedule extends Schedule {
+  /** The group of what it sends, publishes or starts. */
+  group?: string;
+}
+
 export interface ScheduleView {
   name: string;
+  /** It comes from `putSchedule`, and not from a config. */
+  stored?: true;
+  group?: string;
   cron: string;
   timezone: string;
   lane: Lane;
@@ -28,6 +37,30 @@ export interface ScheduleView {
   lastId?: string;
 }
 
+export type ScheduleDetails = ScheduleView & Pick<Schedule, 'send' | 'publish' | 'run'>;
+
+export interface ScheduleQuery extends PageQuery {
+  group?: string;
+}
+
 export interface SchedulesApi {
+  /**
+   * Stores a schedule in the database, or replaces the one of that name.
+   *
+   * @example
+   * await gatun.putSchedule('report-acme', {
+   *   cron: '0 9 * * MON',
+   *   lane: 'bulk',
+   *   group: 'acme',
+   *   run: { workflow: 'report', input: 'acme' },
+   * });
+   */
+  putSchedule(name: string, schedule: StoredSchedule): Promise<void>;
+  getSchedule(name: string): Promise<ScheduleDetails | undefined>;
+  /** What its firings have made goes on. */
+  deleteSchedule(name: string): Promise<{ deleted: boolean }>;
+  /** With no query, only the config's. */
   listSchedules(): Promise<ScheduleView[]>;
+  /** The config's and then the stored ones, each by name. */
+  listSchedules(query: ScheduleQuery): Promise<Page<ScheduleView>>;
 }

@@ -37,7 +37,7 @@ async function namedBy(gatun: Gatun, scope: HoldScope): Promise<only.Resource[]>
   const named = only.ifNamed(only.provider(provider), only.topic(topic), only.workflow(workflow));
   if (publication !== undefined) named.push(only.topic((await gatun.getPublication(publication))?.topic));
   if (schedule !== undefined) {
-    const view = (await gatun.listSchedules()).find(({ name }) => name === schedule);
+    const view = await gatun.getSchedule(schedule);
     named.push(view ? only.targetOf(view) : only.provider(undefined));
   }
   return named;

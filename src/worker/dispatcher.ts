@@ -30,9 +30,7 @@ export class Dispatcher {
   ) {
     this.#runtime = runtime;
     this.#providers = providers;
-    const onIdle = () => {
-      for (const check of this.#idleWaiters.keys()) check();
-    };
+    const onIdle = this.checkIdle;
     for (const provider of providers) {
       this.#loops.set(
         provider.name,
@@ -47,6 +45,11 @@ export class Dispatcher {
       return runtime.pollInterval;
     });
   }
+
+  /** Has each wait of `whenIdle` look again. */
+  readonly checkIdle = (): void => {
+    for (const check of this.#idleWaiters.keys()) check();
+  };
 
   /** Milliseconds until any provider next has something to do. */
   get dueIn(): number {

@@ -13,8 +13,9 @@ export const erase = command('erase', 'remove what is stored of an address or a 
     return ask(
       options,
       (gatun) => gatun.erase(target),
-      ({ messages, subscriptions, publications, runs }) =>
+      ({ messages, subscriptions, publications, runs, schedules }) =>
         `Erased ${counted(messages, 'message')}, ${counted(subscriptions, 'subscription')}, ` +
-        `${counted(publications, 'publication')} and ${counted(runs, 'run')}. Opt-outs stay in force.`,
+        `${counted(publications, 'publication')}, ${counted(runs, 'run')} and ${counted(schedules, 'schedule')}. ` +
+        'Opt-outs stay in force.',
     );
   });

@@ -1,24 +1,69 @@
-import { ask, command } from '../command.js';
-import { relative, table } from '../terminal.js';
+import { Command } from '@commander-js/extra-typings';
+import { found } from '../../basics/errors.js';
+import type { Schedule } from '../../schedules/types.js';
+import { ask, command, listCommand, own, pageView } from '../command.js';
+import { jsonOption, laneOption } from '../options.js';
+import { json, relative } from '../terminal.js';
 
-export const schedules = command('schedules', 'list schedules, with their last and next firings').action(
-  (options) =>
+const list = listCommand('list', 'list schedules, with their last and next firings')
+  .option('--group <key>', "only this group's stored schedules")
+  .action((options) =>
     ask(
       options,
-      async (gatun) => ({ items: await gatun.listSchedules() }),
-      ({ items }) =>
-        table(
-          items.map(({ name, cron, timezone, lane, action, held, lastAt, nextAt }) => ({
-            schedule: name,
-            cron,
-            timezone,
-            lane,
-            does: `${action.kind} ${action.target}`,
-            held,
-            last: relative(lastAt),
-            next: relative(nextAt),
-          })),
-          'There are no schedules.',
-        ),
+      (gatun) => gatun.listSchedules(own(options)),
+      pageView(
+        'There are no schedules.',
+        ({ name, group, cron, timezone, lane, action, held, lastAt, nextAt }) => ({
+          schedule: name,
+          group,
+          cron,
+          timezone,
+          lane,
+          does: `${action.kind} ${action.target}`,
+          held,
+          last: relative(lastAt),
+          next: relative(nextAt),
+        }),
+      ),
     ),
-);
+  );
+
+const put = command('put', 'create or replace a stored schedule')
+  .argument('<name>')
+  .requiredOption('--cron <expression>', 'such as "0 9 * * MON"')
+  .option('--timezone <zone>', 'such as Europe/Berlin (UTC)')
+  .addOption(laneOption().makeOptionMandatory())
+  .option('--group <key>')
+  .addOption(jsonOption<'send', Schedule['send']>('send', 'a message, with its provider'))
+  .addOption(jsonOption<'publish', Schedule['publish']>('publish', 'a publication, with its topic'))
+  .addOption(jsonOption<'run', Schedule['run']>('run', 'a workflow and its input'))
+  .action((name, options) =>
+    ask(
+      options,
+      (gatun) => gatun.putSchedule(name, own(options)).then(() => ({ name })),
+      () => `Stored the schedule ${name}.`,
+    ),
+  );
+
+const show = command('show', 'show a schedule, with what it sends, publishes or starts')
+  .argument('<name>')
+  .action((name, options) =>
+    ask(options, async (gatun) => found(await gatun.getSchedule(name), 'schedule', name), json),
+  );
+
+const remove = command('delete', 'delete a stored schedule')
+  .argument('<name>')
+  .action((name, options) =>
+    ask(
+      options,
+      (gatun) => gatun.deleteSchedule(name),
+      ({ deleted }) => (deleted ? `Deleted the schedule ${name}.` : `There was no schedule ${name}.`),
+    ),
+  );
+
+export const schedules = new Command('schedules')
+  .description('list, show, create or delete schedules')
+  .addCommand(list, { isDefault: true })
+  .addCommand(show)
+  .addCommand(put)
+  .addCommand(remove);

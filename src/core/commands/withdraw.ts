@@ -1,6 +1,6 @@
 import { groupBy, sum } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
-import { allOf, sql } from '../../store/sql.js';
+import { allOf, among, forEach, sql } from '../../store/sql.js';
 import { admitBatch, admitRows } from '../catch-up.js';
 import { freeGroupSlots } from '../endings.js';
 import { closeIdleBreakers } from '../failures/stops.js';
@@ -122,22 +122,34 @@ async function cancelLeased(ledger: Ledger, chosen: (span: Span) => boolean): Pr
   }
 }
 
-/** Expires one batch of what a schedule made before `before` and a hold still keeps. Begin with `after` at 0. */
+/** Expires one batch of what schedules made before their `firingAt` and a hold still keeps. Begin with `after` at 0. */
 export async function expireHeldBatch(
   lock: Lock,
-  schedule: string,
-  before: number,
+  firings: readonly { schedule: string; firingAt: number }[],
   after: number,
 ): Promise<Swept> {
   const ledger = Ledger.of(lock);
   ledger.notify();
   if (after === 0 && (await admitBatch(ledger))) return { count: 0, next: 0 };
-  const spans = await ledger.find(sql`
-    schedule = ${schedule} AND schedule IS NOT NULL AND provider = ${ledger.provider} AND last_id > ${after}
-      AND stage <> 'pulled' AND rank < ${before} ORDER BY last_id LIMIT ${BATCH}`);
+  await ledger.flush();
+  const found = await ledger.db.tuples<[number]>(
+    forEach(
+      firings,
+      { schedule: 'text', firingAt: 'real' },
+      ({ schedule, firingAt }) => sql`
+      SELECT last_id FROM gatun.waiting
+      WHERE schedule = ${schedule} AND schedule IS NOT NULL AND provider = ${ledger.provider} AND last_id > ${after}
+        AND stage <> 'pulled' AND rank < ${firingAt} ORDER BY last_id LIMIT ${BATCH}`,
+    ),
+  );
+  const ids = found
+    .flat()
+    .sort((a, b) => a - b)
+    .slice(0, BATCH);
+  const spans = await ledger.find(sql`last_id ${among(ids)}`);
   const obstacles = await findObstacles(lock, spans);
   const held = spans.filter((span) => lastsUntilFixed(obstacles.get(span)));
   for (const span of held)
     ledger.withdraw(span, { state: 'expired', detail: 'It was still held at the next firing.' });
-  return { count: held.length, next: spans[BATCH - 1]?.lastId };
+  return { count: held.length, next: ids[BATCH - 1] };
 }

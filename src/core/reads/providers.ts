@@ -52,11 +52,11 @@ export function hasBacklog(provider: unknown): Sql {
   return sql`(EXISTS (SELECT 1 FROM gatun.inbox WHERE provider = ${provider}) OR EXISTS (SELECT 1 FROM gatun.waiting WHERE provider = ${provider}))`;
 }
 
-/** The providers where something that this schedule made may still wait. */
-export async function providersWithScheduled(db: Db, schedule: string): Promise<string[]> {
+/** The providers where something that these schedules made may still wait. */
+export async function providersWithScheduled(db: Db, schedules: readonly string[]): Promise<string[]> {
   const names = await db.tuples<[string]>(sql`
     SELECT name FROM (${PROVIDER_NAMES}) AS p WHERE EXISTS (SELECT 1 FROM gatun.inbox WHERE provider = p.name)
-      OR EXISTS (SELECT 1 FROM gatun.waiting WHERE schedule = ${schedule} AND schedule IS NOT NULL AND provider = p.name)`);
+      OR EXISTS (SELECT 1 FROM gatun.waiting WHERE schedule ${among(schedules, 'text')} AND schedule IS NOT NULL AND provider = p.name)`);
   return names.flat();
 }
 

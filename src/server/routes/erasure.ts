@@ -16,6 +16,7 @@ export const erasureRoutes = [
       subscriptions: s.count,
       publications: s.count,
       runs: s.count,
+      schedules: s.count,
     }),
     handle: ({ gatun, body }) => gatun.erase(body as Parameters<ErasureApi['erase']>[0]),
   }),

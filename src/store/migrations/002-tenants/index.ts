@@ -3,6 +3,7 @@ import { ddl } from '../ddl.js';
 import { scopeDedupeKeys } from './dedupe-keys.js';
 import { customerKeys } from './keys.js';
 import { moveLeases, moveMessages, moveOutcomes, moveSpans } from './messages.js';
+import { storedSchedules } from './schedules.js';
 import { moveFeeds, moveGroups, moveHolds, moveProviders, tieSuspectsToGuards } from './state.js';
 import { indexes, tables } from './tables.js';
 import { moveTopics } from './topics.js';
@@ -12,6 +13,7 @@ export async function tenants(db: Db): Promise<void> {
   const words = ddl(db.dialect);
   await db.script(tables(words));
   await db.script(customerKeys(words));
+  await db.script(storedSchedules(words));
   await moveMessages(db);
   await moveSpans(db);
   await moveLeases(db);

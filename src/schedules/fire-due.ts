@@ -1,0 +1,40 @@
+import { messageOf } from '../basics/errors.js';
+import { GroupCommit, isOwnFault } from '../basics/group-commit.js';
+import { expireHeld, providersUnderHolds } from './expire-held.js';
+import { type Firing, fire } from './fire.js';
+import { type ActionContext, prepareAction } from './prepare-action.js';
+import type { ScheduleRow } from './rows.js';
+
+const COMMIT_BYTES = 8 * 2 ** 20;
+
+/** Fires these together. One that is refused stops no other. */
+export async function fireDue(context: ActionContext, due: readonly ScheduleRow[]): Promise<void> {
+  const { runtime } = context;
+  const firings = due.map(({ name, nextAt }) => ({ schedule: name, firingAt: nextAt }));
+  for (const provider of await runtime.run(
+    providersUnderHolds,
+    firings.map(({ schedule }) => schedule),
+  ))
+    await runtime.sweep(expireHeld, { provider, firings });
+
+  const commits = new GroupCommit(runtime.clock, (all: Firing[]) => runtime.run(fire, all));
+  const results = await Promise.allSettled(
+    due.map(async (seen) => {
+      const weight = seen.definition.length / COMMIT_BYTES;
+      let isPrepared = false;
+      try {
+        const action = await prepareAction(context, seen.name, JSON.parse(seen.definition));
+        isPrepared = true;
+        await commits.add({ seen, action }, weight);
+      } catch (error) {
+        // The worker that brought a config's definition can prepare it, though this one cannot.
+        if (!isOwnFault(error) || !(isPrepared || seen.stored)) throw error;
+        // Trying again would not help before the next firing.
+        runtime.logger.error({ schedule: seen.name, error: messageOf(error) }, 'A schedule could not fire.');
+        await commits.add({ seen }, weight);
+      }
+    }),
+  );
+  // If any fired, the next look follows at once, and finds those that failed alone.
+  if (results.every((result) => result.status === 'rejected')) throw results[0]?.reason;
+}

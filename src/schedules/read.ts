@@ -1,0 +1,75 @@
+import { type Page, toPage } from '../basics/page.js';
+import { isoTime, NEVER } from '../basics/time.js';
+import { operation, type Tx } from '../core/index.js';
+import { allOf, sql } from '../store/sql.js';
+import { describeAction } from './actions.js';
+import type { Definition } from './definition.js';
+import { pausesOf, type ScheduleRow } from './rows.js';
+import type { ScheduleDetails, ScheduleView } from './types.js';
+
+export function findSchedule({ db }: Tx, name: string): Promise<ScheduleRow | undefined> {
+  return db.one(sql`SELECT * FROM gatun.schedules WHERE name = ${name}`);
+}
+
+export const getSchedule = operation(
+  'schedules.get',
+  'read',
+  async (tx, name: string): Promise<ScheduleDetails | undefined> => {
+    const row = await findSchedule(tx, name);
+    if (!row) return undefined;
+    const { send, publish, run } = JSON.parse(row.definition);
+    return { ...(await presenter(tx, [row]))(row), ...(send ? { send } : publish ? { publish } : { run }) };
+  },
+);
+
+export const listSchedules = operation('schedules.list', 'read', async (tx, _: undefined) => {
+  const rows = await tx.db.all<ScheduleRow>(
+    sql`SELECT * FROM gatun.schedules WHERE stored = 0 ORDER BY name`,
+  );
+  return rows.map(await presenter(tx, rows));
+});
+
+/** A cursor is the last row's `stored`, and then its name. */
+export const pageSchedules = operation(
+  'schedules.page',
+  'read',
+  async (
+    tx,
+    { group, limit, cursor = '0' }: { group?: string; limit: number; cursor?: string },
+  ): Promise<Page<ScheduleView>> => {
+    const which = allOf(
+      group !== undefined && sql`grp = ${group} AND grp <> ''`,
+      sql`(stored, name) > (${Number(cursor[0])}, ${cursor.slice(1)})`,
+    );
+    const rows = await tx.db.all<ScheduleRow>(
+      sql`SELECT * FROM gatun.schedules WHERE ${which} ORDER BY stored, name LIMIT ${limit + 1}`,
+    );
+    return toPage(rows, limit, ({ stored, name }) => `${stored}${name}`, await presenter(tx, rows));
+  },
+);
+
+async function presenter(
+  { db }: Tx,
+  rows: readonly ScheduleRow[],
+): Promise<(row: ScheduleRow) => ScheduleView> {
+  const pauses = await db.tuples<[string]>(
+    sql`SELECT schedule ${pausesOf(rows.map(({ name }) => name))} AND released_at IS NULL`,
+  );
+  const paused = new Set(pauses.flat());
+  return ({ name, stored, grp, nextAt, lastAt, lastId, ...row }) => {
+    const definition: Definition = JSON.parse(row.definition);
+    const { cron, timezone, lane } = definition;
+    return {
+      name,
+      ...(stored === 1 && { stored: true }),
+      ...(grp !== '' && { group: grp }),
+      cron,
+      timezone,
+      lane,
+      action: describeAction(definition),
+      held: paused.has(name),
+      ...(nextAt < NEVER && { nextAt: isoTime(nextAt) }),
+      ...(lastAt !== null && lastId !== null && { lastAt: isoTime(lastAt), lastId }),
+    };
+  };
+}

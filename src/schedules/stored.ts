@@ -1,0 +1,98 @@
+import { conflict, invalid, must } from '../basics/errors.js';
+import { validate } from '../basics/validate.js';
+import { operation, readTime } from '../core/index.js';
+import { groupSchema } from '../messages/schemas.js';
+import { laneIndex } from '../rules/lanes.js';
+import { among, FOR_UPDATE, insert, sql } from '../store/sql.js';
+import { type Definition, definitionSchema, toDefinitionJson } from './definition.js';
+import { type Line, needsOf, STORED_HINT } from './due.js';
+import { nextAfterEdit } from './edit.js';
+import { sharedNextFiring } from './next-firing.js';
+import { type ActionContext, prepareAction } from './prepare-action.js';
+import type { ScheduleRow } from './rows.js';
+
+export type PreparedSchedule = Line & Pick<ScheduleRow, 'name' | 'definition' | 'grp'>;
+
+const storedSchema = definitionSchema.safeExtend({ group: groupSchema.optional() });
+
+export async function prepareSchedule(
+  context: ActionContext,
+  name: string,
+  given: unknown,
+): Promise<PreparedSchedule> {
+  const { group: named, ...rest } = validate(storedSchema, given);
+  const definition: Definition = rest;
+  const action: Record<string, unknown> = must(rest.send ?? rest.publish ?? rest.run);
+  if (named !== undefined) action.group ??= named;
+  if (named !== undefined && action.group !== named)
+    throw invalid('group', "differs from its action's; give one");
+  const json = toDefinitionJson(definition, 'schedule', context.runtime.maxPayloadBytes);
+  // As a worker will read it.
+  await prepareAction(context, name, JSON.parse(json), '');
+  return {
+    name,
+    definition: json,
+    grp: String(action.group ?? ''),
+    needs: needsOf(context, definition),
+    lane: laneIndex(definition.lane),
+  };
+}
+
+const COLUMNS = {
+  name: 'text',
+  definition: 'text',
+  grp: 'text',
+  needs: 'text',
+  lane: 'int',
+  nextAt: 'real',
+  wakeAt: 'real',
+} as const;
+
+export const putSchedules = operation('schedules.put', 'write', async (tx, all: PreparedSchedule[]) => {
+  const { db } = tx;
+  const latest = new Map(all.map((each) => [each.name, each]));
+  const names = [...latest.keys()].sort();
+  const [found, now] = await Promise.all([
+    db.all<ScheduleRow>(
+      sql`SELECT * FROM gatun.schedules WHERE name ${among(names, 'text')} ORDER BY name ${FOR_UPDATE}`,
+    ),
+    readTime(tx),
+  ]);
+  const before = new Map(found.map((row) => [row.name, row]));
+  const nextFiring = sharedNextFiring();
+  const rows = names.map((name) => {
+    const schedule = must(latest.get(name));
+    const nextAt = nextAfterEdit(before.get(name), JSON.parse(schedule.definition), now, nextFiring);
+    return { ...schedule, nextAt, wakeAt: nextAt };
+  });
+  const written = await db.tuples(sql`
+    ${insert('schedules', rows, COLUMNS, { stored: 1 })} ON CONFLICT (name) DO UPDATE
+    SET definition = excluded.definition, grp = excluded.grp, needs = excluded.needs, lane = excluded.lane,
+      next_at = excluded.next_at, wake_at = excluded.wake_at
+    WHERE old.stored = 1 RETURNING 1`);
+  if (written.length < rows.length)
+    throw conflict(
+      'name',
+      'is that of a schedule from a config; use another, or delete that one once it has left every config',
+    );
+  db.hint(STORED_HINT);
+  return all.map(() => undefined);
+});
+
+/** `inConfig` says that the caller's own config has the name. */
+export const deleteSchedule = operation(
+  'schedules.delete',
+  'write',
+  async ({ db }, { name, inConfig }: { name: string; inConfig: boolean }) => {
+    const row = await db.one<ScheduleRow>(
+      sql`DELETE FROM gatun.schedules WHERE name = ${name} RETURNING stored`,
+    );
+    if (!row || row.stored) return row !== undefined;
+    const workers = await db.tuples<[string]>(
+      sql`SELECT declared FROM gatun.workers WHERE until > ${db.time}`,
+    );
+    if (inConfig || workers.some(([declared]) => Object.hasOwn(JSON.parse(declared).schedules, name)))
+      throw conflict('name', 'is that of a schedule in the config; remove it there');
+    return true;
+  },
+);
