@@ -86,29 +86,6 @@ export function* countsOnTheWay({ log, provider, messages, calls, settings }) {
   }
 }
 
-export function* reasons({ log, byName }) {
-  for (const { at, views } of log.looks) {
-    for (const { name, state, reason } of views) {
-      const message = byName.get(name);
-      if (!message || state !== 'waiting') continue;
-      // A step at the instant of a look may come before or after it.
-      const canBe = {
-        hold: message.holds.some(([from, until]) => from <= at && at <= until),
-        sendAt: message.dueAt >= at,
-        backoff: message.calls.some(({ endedAt, verdict }) => endedAt <= at && verdict === 'retry'),
-        worker: !log.workers.some(
-          ({ lanes, from, until = FOREVER }) => lanes.includes(message.lane) && from < at && at < until,
-        ),
-      };
-      const isHeld = message.holds.some(([from, until]) => from < at && at < until);
-      if (!reason) yield `At ${ms(at)}, ${name} waited with no waitingFor.`;
-      else if (canBe[reason] === false) yield `At ${ms(at)}, ${name} was wrongly said to wait for ${reason}.`;
-      else if (isHeld && !(reason in canBe))
-        yield `At ${ms(at)}, ${name} was held, and said to wait for ${reason}.`;
-    }
-  }
-}
-
 export function* publications({ messages, end }) {
   const states = new Map(end.views.map(({ name, state }) => [name, state]));
   for (const { name, state, counts } of end.publications) {

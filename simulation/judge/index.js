@@ -1,10 +1,12 @@
 // The judge is pure, and shares no code with Gatun. Each check yields a sentence for each violation.
-import { countsOnTheWay, endCounts, endStates, publications, reasons, runs } from './accounts.js';
+import { countsOnTheWay, endCounts, endStates, publications, runs } from './accounts.js';
 import { cancels, dueTimes, holds, identity, repeats } from './calls.js';
+import { estimates } from './estimates.js';
 import { historyOf } from './history.js';
 import { concurrency, reservedConcurrency, windows } from './limits.js';
 import { order, orderedGroups } from './order.js';
 import { linesOf } from './readiness.js';
+import { reasons } from './reasons.js';
 import { noIdleSlot, shares, turns, urgentFirst } from './scheduling.js';
 
 /** These take one provider's history, and its lines. */
@@ -30,7 +32,7 @@ const OF_PROVIDER = {
 };
 
 /** These take the whole log. */
-const OF_LOG = { publications, runs, warnings: (log) => log.warnings };
+const OF_LOG = { publications, estimates, runs, warnings: (log) => log.warnings };
 
 export const CHECKS = Object.keys({ ...OF_PROVIDER, ...OF_LOG });
 

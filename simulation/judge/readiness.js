@@ -62,6 +62,32 @@ export function providerBlocks({ settings, calls, messages }, lane) {
   ];
 }
 
+/** When a window, or a concurrency, of a message's provider or group may be what has no room for it. */
+export function boundPeriods({ settings, calls, messages, groups }, { lane, group: name }) {
+  const group = groups.find((each) => each.name === name);
+  const cost = highestCost(messages);
+  const limited = (some, windows) => [
+    ...pacePeriods(some, windows),
+    ...windows.flatMap((window) =>
+      fullPeriods(some, windowFor(window, settings, lane), cost, longestOf(windows)),
+    ),
+  ];
+  // A call takes its place when its slot is given out.
+  const leased = (some) => some.map((call) => ({ ...call, at: call.at - LOOKAHEAD }));
+  const ofGroup = (find) =>
+    group.rules.flatMap((rules) => clip(find(rules), rules.from - LOOKAHEAD, rules.until));
+  return {
+    limit: [...limited(calls, settings.limit), ...ofGroup(({ limit }) => limited(group.calls, limit))],
+    concurrency: [
+      ...(settings.concurrency
+        ? busyPeriods(leased(calls), lessReserve(settings.concurrency, settings, lane))
+        : []),
+      ...ofGroup(({ concurrency }) => busyPeriods(leased(group.calls), concurrency)),
+    ],
+    order: ofGroup(({ ordered }) => (ordered ? [[-FOREVER, FOREVER]] : [])),
+  };
+}
+
 /** When a lane may be unable to take a slot that another can: for its reserve, or its worker's own bound. */
 export function laneBlocks({ settings, calls, messages }, lane) {
   const { limit, concurrency } = settings;

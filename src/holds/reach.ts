@@ -2,7 +2,7 @@ import { ANY_LANE, type HoldKey, type HoldRow, SOURCE_SCOPES, type Tx } from '..
 import { laneIndex } from '../rules/lanes.js';
 import { describeAction } from '../schedules/actions.js';
 import type { Definition } from '../schedules/definition.js';
-import { findSchedule } from '../schedules/operations.js';
+import { findSchedule } from '../schedules/read.js';
 import { sql } from '../store/sql.js';
 import { findPublicationById } from '../topics/publications.js';
 

@@ -98,8 +98,10 @@ function capacityOf(
   const { shares, batch, callsPerWorker } = description.policy;
   const { callTimes, settles, health } = state;
   const batchSize = batch?.size ?? 1;
+  const underWay =
+    sum(busyCalls(state)) - (meter.interval > 0 ? Math.max(0, meter.nextSlotAt - now) / meter.interval : 0);
   // Quick calls end first, so the first few say little of those that are still under way.
-  const isTimed = (callTimes?.count ?? 0) / batchSize >= Math.max(FEWEST_TIMED, sum(busyCalls(state)));
+  const isTimed = (callTimes?.count ?? 0) / batchSize >= Math.max(FEWEST_TIMED, underWay);
   const needsTimes = moment === 'end' || limits.concurrency || own.some(({ gate }) => gate.concurrency);
   if (needsTimes && !isTimed) return undefined;
   const toTrust = limits.perGroup.isolated ? ROUNDS_TO_TRUST * (callTimes?.mean ?? 0) : 0;

@@ -4,11 +4,14 @@ import { formatId } from '../basics/ids.js';
 import { isoTime, NEVER } from '../basics/time.js';
 import { noMessages, parseExtra, readTime, type Tx } from '../core/index.js';
 import { LANES } from '../rules/lanes.js';
+import type { ProviderDescription } from '../runtime/runtime.js';
 import { type Feed, left, waveOf } from './feed.js';
-import { type Descriptions, judgeRemainder, readBacklogs } from './remainder.js';
+import { judgeRemainder, readBacklogs } from './remainder.js';
 import { cohortName, type PublicationRow, termsOf } from './rows.js';
 import { readStandings } from './standing.js';
 import type { CohortProgress, Publication } from './types.js';
+
+export type Descriptions = Record<string, ProviderDescription>;
 
 /** By id, with their progress, what they wait for and an estimate of their end. */
 export async function present(
@@ -66,11 +69,7 @@ function describe(
     lane: LANES[row.lane],
     ...(category && { category }),
     state: row.cancelledAt !== null ? 'cancelled' : (going ?? ending),
-    ...(!going &&
-      counts.sent === 0 &&
-      counts.failed > 0 &&
-      !wasCancelled &&
-      row.cancelledAt === null && { failed: true }),
+    ...(hasFailed(row, feeds) && { failed: true }),
     ...(row.cancelledBy && { cancelledBy: row.cancelledBy }),
     createdAt: isoTime(row.createdAt),
     ...describeTiming(row, feeds),
@@ -79,6 +78,15 @@ function describe(
     counts,
     cohorts,
   };
+}
+
+/** It has ended with failures, and was sent to nobody. */
+export function hasFailed({ cancelledAt }: PublicationRow, feeds: readonly Feed[]): boolean {
+  return (
+    cancelledAt === null &&
+    feeds.every((feed) => left(feed) === 0 && feed.progress.counts.sent === 0) &&
+    feeds.some(({ progress }) => progress.counts.failed > 0)
+  );
 }
 
 function describeTiming(

@@ -11,8 +11,6 @@ import type { Feed } from './feed.js';
 import type { Publication } from './types.js';
 import { unmadeOf } from './unmade.js';
 
-export type Descriptions = Record<string, ProviderDescription>;
-
 /** How it stands with the deliveries that a publication has left. */
 export interface Remainder {
   isHeld: boolean;
@@ -27,7 +25,7 @@ const PASSING = ['limit', 'concurrency', 'order', 'turn', 'consumer', 'sendAt'];
 export async function readBacklogs(
   tx: Tx,
   feeds: readonly Feed[],
-  providers: Descriptions,
+  providers: Record<string, ProviderDescription>,
   now: number,
 ): Promise<Map<string, Backlog>> {
   const byProvider = groupBy(feeds, ({ provider }) => provider);

@@ -35,6 +35,13 @@ function changed(change, fields) {
 }
 
 const look = (counts, views = []) => ({ at: 400, accepted: 1, counts: { api: countsOf(counts) }, views });
+const pacedWith = (seen) =>
+  startingAt(
+    [0, 1000],
+    { limit: [{ max: 1, length: 1000 }] },
+    {},
+    { looks: [{ ...look([{ state: 'sent' }, { state: 'waiting' }]), accepted: 2, ...seen }] },
+  );
 const heldWith = (reason) =>
   logOf({}, [{ calls: [500] }], {
     holds: [{ scope: {}, from: 0, until: 500 }],
@@ -96,6 +103,16 @@ const CASES = {
     'no reason': [heldWith, 'hold', undefined],
     'a false reason': [heldWith, 'hold', 'backoff'],
     'a hold left unsaid': [heldWith, 'hold', 'turn'],
+    'a bound that is not the one in use': [
+      (reason) => pacedWith({ views: [{ name: 'm1', state: 'waiting', reason }] }),
+      'limit',
+      'concurrency',
+    ],
+    "a lane's false reason": [
+      (reason) => pacedWith({ lanes: { api: { normal: reason } } }),
+      'limit',
+      'sendAt',
+    ],
   },
   repeats: {
     'a repeat after success': [
@@ -230,6 +247,13 @@ const CASES = {
   publications: {
     'a miscount': [(counts) => published('finished', counts), { sent: 1 }, { expired: 1 }],
     'one that never ends': [(state) => published(state, { sent: 1 }), 'finished', 'sending'],
+  },
+  estimates: {
+    'an early finish': [
+      (api) => pacedWith({ isSteady: true, finishes: { api }, publications: [] }),
+      1100,
+      450,
+    ],
   },
   runs: {
     'one that never ends': [(state) => ran(state, ['m0']), 'completed', 'running'],

@@ -2,12 +2,14 @@ import { expect, test } from 'vitest';
 import { judgeFaults } from '../../simulation/faults/judge.js';
 import { runFaultWorld } from '../../simulation/faults/run.js';
 import { drawFaultWorld } from '../../simulation/faults/world.js';
+import { estimatesOf } from '../../simulation/judge/estimates.js';
 import { judge } from '../../simulation/judge/index.js';
 import { judgeLimits } from '../../simulation/limits/judge.js';
 import { runLimitWorld } from '../../simulation/limits/run.js';
 import { drawLimitWorld } from '../../simulation/limits/world.js';
 import { describeFailure } from '../../simulation/report.js';
 import { runWorld } from '../../simulation/run.js';
+import { drawSteadyWorld } from '../../simulation/steady-world.js';
 import { STEPS } from '../../simulation/steps.js';
 import { judgeSubscriptions } from '../../simulation/subscriptions/judge.js';
 import { runSubscriptionWorld } from '../../simulation/subscriptions/run.js';
@@ -23,6 +25,7 @@ const FAULT_SEEDS = {
   postgres: [4, 8, 14],
 };
 
+const STEADY_SEEDS = { sqlite: [1, 2], postgres: [3] };
 const SUBSCRIPTION_SEEDS = { sqlite: [21, 83], postgres: [30] };
 const LIMIT_SEEDS = { sqlite: [114], postgres: [375] };
 
@@ -32,6 +35,13 @@ onEachStore((store) => {
     const violations = judge(log);
     expect(violations, describeFailure(store.name, seed, violations)).toEqual([]);
     expect(log.calls.length).toBeGreaterThan(10);
+  });
+
+  test.for(STEADY_SEEDS[store.name])('estimates come true in the steady world of seed %i', async (seed) => {
+    const log = await runWorld(drawSteadyWorld(seed), store.empty());
+    const violations = judge(log);
+    expect(violations, describeFailure(store.name, seed, violations, 'steady')).toEqual([]);
+    expect(estimatesOf(log).filter(({ estimate }) => estimate).length).toBeGreaterThan(5);
   });
 
   test.for(FAULT_SEEDS[store.name])('trouble stays where it is in the world of seed %i', async (seed) => {

@@ -14,6 +14,7 @@ export type {
   MessageFilter,
   MessageSummary,
   MessageView,
+  Replayed,
 } from '../../../src/messages/types';
 export type { Lane } from '../../../src/rules/lanes';
 export type { ScheduleView } from '../../../src/schedules/types';

@@ -1,19 +1,21 @@
 import { Mail, RotateCcw, SearchX, X } from 'lucide-react';
 import { change, useRead } from '../api/queries';
-import type { MessageSummary, Page } from '../api/types';
+import type { MessageSummary, Page, Replayed } from '../api/types';
 import { useProviderNames } from '../shell/view';
+import { PendingPublications, usePendingPublications } from '../topics/pending-publications';
 import { Action } from '../ui/action';
 import { counted } from '../ui/format';
 import { type Filter, Filters, useFilters, type Values } from '../ui/forms';
-import { Badge, Facts, IdLink, LaneTag, PageHeader } from '../ui/parts';
+import { Facts, IdLink, LaneTag, PageHeader } from '../ui/parts';
 import { Empty } from '../ui/states';
 import { type Column, PagedTable, RefreshButton } from '../ui/table';
 import { None, Time } from '../ui/time';
 import { CAUSES, keysOf, LANES, MESSAGE_TONES } from '../ui/vocabulary';
+import { MessageState } from './message-state';
 
 const COLUMNS: Column<MessageSummary>[] = [
   { title: 'Message', kind: 'lead', cell: ({ id }) => <IdLink id={id} /> },
-  { title: 'State', cell: ({ state }) => <Badge tone={MESSAGE_TONES[state]}>{state}</Badge> },
+  { title: 'State', cell: (message) => <MessageState {...message} /> },
   { title: 'Provider', cell: ({ provider }) => provider },
   { title: 'Lane', cell: ({ lane }) => <LaneTag lane={lane} /> },
   {
@@ -43,19 +45,23 @@ export function MessagesPage() {
   ];
   const { values, isFiltered, query } = useFilters(filters);
   const messages = useRead<Page<MessageSummary>>('v1/messages', query);
+  const pending = usePendingPublications(values);
   return (
     <>
       <PageHeader title="Messages" about="Open one to see its attempts, or why it waits.">
-        {Boolean(messages.data?.items.length) && <BulkAction filters={filters} values={values} />}
+        {Boolean(messages.data?.items.length || pending.length) && (
+          <BulkAction filters={filters} values={values} />
+        )}
         <RefreshButton />
       </PageHeader>
       <Filters filters={filters} />
+      <PendingPublications publications={pending} />
       <PagedTable
         query={messages}
         columns={COLUMNS}
         keyOf={({ id }) => id}
         empty={
-          isFiltered ? (
+          pending.length > 0 ? null : isFiltered ? (
             <Empty title="No message matches" Icon={SearchX}>
               An address must match exactly. Finished messages are removed after a while: by default 7 days,
               or 30 if they failed.
@@ -73,7 +79,6 @@ export function MessagesPage() {
 
 /** Acts on everything that the filters match, on every page. */
 function BulkAction({ filters, values }: { filters: Filter[]; values: Values }) {
-  const providers = useProviderNames();
   const { state, to, ...filter } = values;
   const isNarrowed = Object.keys(filter).length > 0;
   // The API cannot narrow these by address, and a button must not reach further than the list under it.
@@ -87,12 +92,15 @@ function BulkAction({ filters, values }: { filters: Filter[]; values: Values }) 
 
   if (state === 'failed' || (filter.cause && !state)) {
     const replay = async () => {
-      let replayed = 0;
-      // The API wants at least one field to match.
-      for (const each of isNarrowed ? [filter] : providers.map((provider) => ({ provider }))) {
-        replayed += (await change<{ replayed: number }>('v1/messages/replay', each)).replayed;
+      let [replayed, suppressed] = [0, 0];
+      // The API wants at least one field to match, and the lanes also cover providers that have left the config.
+      for (const each of isNarrowed ? [filter] : LANES.map((lane) => ({ lane }))) {
+        const result = await change<Replayed>('v1/messages/replay', each);
+        replayed += result.replayed;
+        suppressed += result.suppressed ?? 0;
       }
-      return `${counted(replayed, 'message')} queued again.`;
+      const left = ` ${counted(suppressed, 'message')} left, to suppressed addresses: restore those first.`;
+      return `${counted(replayed, 'message')} queued again.${suppressed > 0 ? left : ''}`;
     };
     return (
       <Action
@@ -102,7 +110,10 @@ function BulkAction({ filters, values }: { filters: Filter[]; values: Values }) 
         perform={replay}
       >
         {scope}
-        <p>This covers all pages of the list. Messages past their deadline are left as they are.</p>
+        <p>
+          This covers all pages of the list. Messages past their deadline, or to suppressed addresses, are
+          left as they are.
+        </p>
       </Action>
     );
   }

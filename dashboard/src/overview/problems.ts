@@ -18,6 +18,7 @@ export interface Problem {
   next?: { label: string; at: string };
   link?: { label: string; href: string };
   hold?: Hold;
+  stopId?: string;
 }
 
 const UNTIL_A_PROBE = 'Gatun keeps the messages, and resumes when a probe succeeds.';
@@ -34,7 +35,34 @@ export function findProblems({ holds, providers }: Status): Problem[] {
     ...holds.map(holdProblem),
     ...Object.entries(providers).flatMap(([name, provider]) => providerProblems(name, provider)),
   ];
+  problems.push(
+    ...Object.entries(providers).flatMap(([name, provider]) => failingLanes(name, provider, problems)),
+  );
   return problems.sort((a, b) => Number(b.tone === 'bad') - Number(a.tone === 'bad'));
+}
+
+/** Left out are the failures that have led to one of the problems that are `told`. */
+function failingLanes(name: string, { lanes, breaker }: ProviderStatus, told: Problem[]): Problem[] {
+  return LANES.flatMap((lane) => {
+    const { failing, waiting } = lanes[lane];
+    if (!failing || breaker) return [];
+    if (
+      told.some(
+        ({ provider, tone, since = '' }) => provider === name && tone === 'bad' && since >= failing.since,
+      )
+    )
+      return [];
+    const state = waiting > 0 ? 'waiting' : 'failed';
+    return {
+      key: `${name} ${lane} fails`,
+      tone: 'bad',
+      title: `${name} is failing ${lane} messages`,
+      cause: `${formatCount(failing.failed)} of the last ${formatCount(failing.calls)} calls failed: ${failing.detail}`,
+      provider: name,
+      since: failing.since,
+      link: { label: `See ${state} messages`, href: links.messages({ provider: name, lane, state }) },
+    };
+  });
 }
 
 export function holdProblem(hold: Hold): Problem {
@@ -120,7 +148,9 @@ function providerProblems(name: string, provider: ProviderStatus): Problem[] {
     add({
       tone: 'warn',
       title: `${name} is throttling us`,
-      cause: 'The provider asked for a rest.',
+      cause:
+        provider.stops.find(({ kind, scope }) => kind === 'throttled' && Object.keys(scope).length === 0)
+          ?.detail ?? '',
       advice: 'If this keeps happening, Gatun learns a slower pace.',
       next: { label: 'Resumes', at: restingUntil },
     });

@@ -3,8 +3,10 @@ import { change, useRead } from '../api/queries';
 import type { CohortProgress, Publication } from '../api/types';
 import { path } from '../api/url';
 import { HoldsOn } from '../holds/holds-on';
-import { PauseSwitch } from '../holds/pause';
+import { Pause } from '../holds/pause';
+import { WaitCard } from '../holds/wait-card';
 import { links } from '../shell/location';
+import { useView } from '../shell/view';
 import { Action } from '../ui/action';
 import { counted, formatCount } from '../ui/format';
 import { Badge, Facts, LaneTag, PageHeader, Panel } from '../ui/parts';
@@ -43,21 +45,29 @@ export function PublicationPage({ id }: { id: string }) {
         back={{ href: '#/publications', title: 'Publications' }}
         title={
           <>
-            <span className="code">{id}</span> {publication && <PublicationState state={publication.state} />}
+            <span className="code">{id}</span> {publication && <PublicationState {...publication} />}
           </>
         }
       >
         {publication && ['scheduled', 'sending', 'held'].includes(publication.state) && (
           <>
-            <PauseSwitch scope={{ publication: id }} label="Pause publication" />
+            <Pause scope={{ publication: id }} label="Pause publication" />
             <Cancel {...publication} />
           </>
         )}
       </PageHeader>
       <HoldsOn field="publication" value={id} />
+      {publication && <Wait {...publication} />}
       <Loaded query={query}>{(loaded) => <Details {...loaded} />}</Loaded>
     </>
   );
+}
+
+function Wait({ id, waitingFor }: Publication) {
+  const isShown = useView().status.holds.some(
+    (hold) => hold.id === waitingFor?.holdId && hold.scope.publication === id,
+  );
+  return waitingFor && !isShown && <WaitCard provider={waitingFor.provider} waitingFor={waitingFor} />;
 }
 
 function Cancel({ id, counts }: Publication) {
@@ -79,7 +89,8 @@ function Cancel({ id, counts }: Publication) {
 }
 
 function Details(publication: Publication) {
-  const { id, topic, lane, createdAt, expiresAt, estimatedFinishAt, counts, cohorts } = publication;
+  const { id, topic, lane, createdAt, expiresAt, estimatedFinishAt, cancelledBy, counts, cohorts } =
+    publication;
   const count = (state: 'sent' | 'failed') => (
     <a href={links.messages({ publicationId: id, state })}>{formatCount(counts[state])}</a>
   );
@@ -102,6 +113,7 @@ function Details(publication: Publication) {
           Topic: <a href={links.topic(topic)}>{topic}</a>,
           Lane: <LaneTag lane={lane} />,
           Published: <Time at={createdAt} exact />,
+          'Cancelled by': cancelledBy,
           Deadline: expiresAt && <Time at={expiresAt} exact />,
         }}
       />

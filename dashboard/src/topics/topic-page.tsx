@@ -2,7 +2,7 @@ import { useRead } from '../api/queries';
 import type { Page, Publication, Subscription, TopicSummary } from '../api/types';
 import { path, withParams } from '../api/url';
 import { HoldsOn } from '../holds/holds-on';
-import { PauseSwitch } from '../holds/pause';
+import { Pause } from '../holds/pause';
 import { useLocation } from '../shell/location';
 import { counted, formatCount } from '../ui/format';
 import { AddressLink, Badge, PageHeader, Panel } from '../ui/parts';
@@ -63,7 +63,7 @@ export function TopicPage({ id: name }: { id: string }) {
         title={name}
         about={topic.data && counted(topic.data.subscribers, 'subscriber')}
       >
-        {topic.data && <PauseSwitch scope={{ topic: name }} label="Pause topic" />}
+        {topic.data && <Pause scope={{ topic: name }} label="Pause topic" />}
       </PageHeader>
       <HoldsOn field="topic" value={name} />
       <Loaded query={topic}>
