@@ -26,7 +26,10 @@ export function emptyLog(providers) {
     workers: [],
     /** `{ name, cancelled }`, and from the end `{ state, output }`. */
     runs: [],
-    /** Readings on the way: `{ at, accepted, counts, views }`, where `accepted` is how many `messages` had then. */
+    /**
+     * Readings on the way: `{ at, isSteady, accepted, counts, lanes, finishes, publications, views }`, where `accepted`
+     * is how many `messages` had then.
+     */
     looks: [],
     /** Whatever Gatun logged as a warning or an error. */
     warnings: [],

@@ -16,6 +16,7 @@ import { runNotificationWorld } from './notifications/run.js';
 import { drawNotificationWorld } from './notifications/world.js';
 import { describeFailure } from './report.js';
 import { runWorld } from './run.js';
+import { drawSteadyWorld } from './steady-world.js';
 import { judgeSubscriptions } from './subscriptions/judge.js';
 import { runSubscriptionWorld } from './subscriptions/run.js';
 import { drawSubscriptionWorld } from './subscriptions/world.js';
@@ -65,11 +66,20 @@ const { seeds, from, store, ...flags } = new Command('npm run simulate --')
       'limits',
     ]),
   )
+  .addOption(
+    new Option('--steady', 'worlds with no fault, whose estimates are checked').conflicts([
+      'faults',
+      'subscriptions',
+      'limits',
+      'notifications',
+    ]),
+  )
   .addOption(new Option('--store <name>', 'only this one').choices(Object.keys(STORES)))
   .parse()
   .opts();
 
 const WORLDS = {
+  steady: [drawSteadyWorld, runWorld, judge],
   faults: [drawFaultWorld, runFaultWorld, judgeFaults],
   subscriptions: [drawSubscriptionWorld, runSubscriptionWorld, judgeSubscriptions],
   limits: [drawLimitWorld, runLimitWorld, judgeLimits],

@@ -33,6 +33,7 @@ export {
   type Swept,
   type Tx,
   type Uncounted,
+  type Unmade,
 } from './operation.js';
 export {
   erasedForm,
@@ -45,6 +46,7 @@ export {
 export {
   CALLER,
   DIRECT,
+  EVENTS_LANE,
   EVENTS_TOPIC,
   feedOf,
   groupOfScope,
@@ -122,6 +124,7 @@ export { redirectBatch, wakeRetries } from './commands/redirect.js';
 export { type RedrivePlace, type RedriveStep, redriveBatch } from './commands/redrive.js';
 export {
   type Failures,
+  type Requeued,
   replayBatch,
   replayMessage,
   undoFailuresBehind,
@@ -178,7 +181,6 @@ export {
   readArrivals,
   readGroupCounts,
   readGroupFront,
-  readGroups,
   readStoppedNames,
   readTopGroups,
 } from './reads/groups.js';
@@ -191,6 +193,7 @@ export {
   readDetails,
   readOutcomes,
   readRecipients,
+  readUndelivered,
   recipientOf,
   stateOf,
 } from './reads/locate.js';
@@ -199,15 +202,19 @@ export {
   countAhead,
   countDelayed,
   hasBacklog,
+  hasQueueOutOfLine,
   providersWithScheduled,
+  type QueueFront,
   readFronts,
   readGroup,
-  readNextToWake,
+  readGroupRows,
   readOldestReady,
   readProviderNames,
   readProviderStates,
+  readSleepers,
   readStoppedGroups,
   readUncounted,
+  readWaiting,
 } from './reads/providers.js';
 export { type Search, searchMessages } from './reads/search.js';
 
@@ -224,9 +231,11 @@ export {
   HOLDS_IN_FORCE,
   type HoldKey,
   type HoldRow,
+  type HoldsOn,
   isRunHeld,
   placeHold,
   presentHold,
+  readHold,
   readHolds,
   releaseHolds,
   SOURCE_SCOPES,
@@ -246,3 +255,4 @@ export {
   RATE_STEP,
   RATE_STEPS,
 } from './tables/provider-state.js';
+export { queueKey } from './tables/queues.js';

@@ -13,7 +13,7 @@ import {
   readGroup,
   readGroupCounts,
   readGroupFront,
-  readGroups,
+  readGroupRows,
   readProviderStates,
   readStoppedNames,
   readTime,
@@ -90,7 +90,7 @@ async function summarise(
 ): Promise<GroupSummary[]> {
   const [counts, rows, holds] = await Promise.all([
     readGroupCounts(db, provider, names),
-    readGroups(db, provider, names),
+    readGroupRows(db, provider, names),
     db.all<HoldRow>(
       sql`SELECT * ${HOLDS_IN_FORCE} AND grp ${among(names, 'text')} AND provider = ${provider} AND ${ANNOUNCED} ORDER BY id + 0`,
     ),

@@ -2,7 +2,7 @@ import { must } from '../basics/errors.js';
 import { type ParsedId, parseId } from '../basics/ids.js';
 import { toPage } from '../basics/page.js';
 import { isoTime } from '../basics/time.js';
-import { operation } from '../core/index.js';
+import { operation, type Tx } from '../core/index.js';
 import { LANES } from '../rules/lanes.js';
 import { allOf, among, equals, forEach, sql } from '../store/sql.js';
 import { TIMED_KINDS } from './ending.js';
@@ -26,6 +26,15 @@ function summarise(run: RunRow): RunSummary {
     ...(state !== 'completed' && outcome !== null && { error: describeFailure(outcome) }),
     ...(parentId !== null && { parentId }),
   };
+}
+
+/** By id: the errors of those of these runs that have failed or are parked. */
+export async function readRunErrors({ db }: Tx, ids: readonly number[]): Promise<Map<number, string>> {
+  if (ids.length === 0) return new Map();
+  const runs = await db.all<RunRow>(
+    sql`SELECT * FROM gatun.runs WHERE id ${among(ids)} AND state || '' IN ('failed', 'parked')`,
+  );
+  return new Map(runs.map((run) => [run.id, `Its run ${run.state}. ${summarise(run).error}`]));
 }
 
 type ShownStep = StepRow & { until: number | null };

@@ -167,7 +167,8 @@ describeInBrowser('an operator', (store) => {
       expect.stringMatching(/^Group “acme” of crm is down.*The connection was refused.*Next probe/s),
     ]);
     await shows(page.getByRole('region', { name: 'crm' }), '2 groups down');
-    await link(page.getByRole('article', { name: 'acme' }), 'See waiting messages').click();
+    await link(page.getByRole('article', { name: 'acme' }), 'See the group').click();
+    await link(page, '25').click();
     await expect.poll(() => page.getByRole('row').count(), { timeout: 10_000 }).toBe(1 + 25);
 
     await gatun.sendMany(
@@ -175,7 +176,7 @@ describeInBrowser('an operator', (store) => {
       times(10, (index) => ({ group: `revoked-${index}` })),
     );
     await clock.advance('1s');
-    await page.goBack();
+    await page.getByRole('link', { name: 'Overview' }).click();
     await page.getByRole('button', { name: /^Show \d+ more/ }).click();
     await shows(page.getByRole('article', { name: 'crm has 12 groups down' }), 'The first 10 by name');
   });

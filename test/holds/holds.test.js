@@ -98,7 +98,7 @@ onEachStore((store) => {
   test('resume says what it released and what remains, and the history keeps both names', async () => {
     const { gatun, clock, events } = await rig(store, { sms: {}, mail: {} });
     const sms = await gatun.pause({ provider: 'sms', reason: 'Cutover', author: 'ada' });
-    expect(await gatun.pause({ provider: 'sms', reason: 'Again' })).toEqual(sms);
+    expect(await gatun.pause({ provider: 'sms', author: 'ada' })).toEqual(sms);
     const tenant = await gatun.pause({ provider: 'sms', group: 'acme' });
     const bulk = await gatun.pause({ lane: 'bulk' });
     await gatun.pause({ provider: 'mail' });

@@ -25,11 +25,12 @@ export const queryClient = new QueryClient({
  * Reads from the API. A `live` read repeats while the tab is visible. Long lists are not live, so that
  * rows stay where they are under a finger.
  */
-export function useRead<Reply>(url: string, params?: Params, { live = false } = {}) {
+export function useRead<Reply>(url: string, params?: Params, { live = false, enabled = true } = {}) {
   const full = withParams(url, params);
   return useQuery({
     queryKey: ['read', full],
     queryFn: () => request<Reply>(full),
+    enabled,
     refetchInterval: live && LIVE_INTERVAL,
     // Back returns to the very rows that were left, unless a change has been made since.
     staleTime: () => (!live && isReturning() ? Number.POSITIVE_INFINITY : 0),

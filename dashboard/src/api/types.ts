@@ -17,6 +17,7 @@ export type {
   MessageFilter,
   MessageSummary,
   MessageView,
+  Replayed,
 } from '../../../src/messages/types';
 export type { QueueStatus } from '../../../src/queues/types';
 export type { Lane } from '../../../src/rules/lanes';

@@ -10,11 +10,11 @@ import { Action, AdminButton } from '../ui/action';
 import { Attempts } from '../ui/attempts';
 import { counted } from '../ui/format';
 import { Field, type Values } from '../ui/forms';
-import { Badge, Facts, IdLink, PageHeader, Panel } from '../ui/parts';
+import { Facts, IdLink, PageHeader, Panel } from '../ui/parts';
 import { Loaded } from '../ui/states';
 import { Pager, RefreshButton } from '../ui/table';
 import { Time } from '../ui/time';
-import { MESSAGE_TONES } from '../ui/vocabulary';
+import { MessageState } from '../messages/message-state';
 import { SUBSCRIPTION_STATES, SubscriptionState } from './subscriptions';
 import './endpoint.css';
 
@@ -95,16 +95,8 @@ function Details({ id, topic, provider, to, owner, group, filter, deadLetter, cr
 
 type DeliveryProps = EndpointStatus['deliveries']['items'][number] & { mayResend: boolean };
 
-function Delivery({
-  id,
-  state,
-  createdAt,
-  attempts,
-  waitingFor,
-  detail,
-  resendOf,
-  mayResend,
-}: DeliveryProps) {
+function Delivery({ mayResend, ...delivery }: DeliveryProps) {
+  const { id, createdAt, attempts, waitingFor, detail, resendOf } = delivery;
   const earlier = attempts.length - LATEST_ATTEMPTS;
   const reason = waitingFor?.detail ?? (detail !== attempts.at(-1)?.detail && detail);
   const resend = () => change(path`v1/messages/${id}/resend`).then(() => 'Queued as a new message.');
@@ -112,7 +104,7 @@ function Delivery({
     <article className="card delivery" aria-label={id}>
       <header>
         <IdLink id={id} />
-        <Badge tone={MESSAGE_TONES[state]}>{state}</Badge>
+        <MessageState {...delivery} />
         <span className="hint">
           {resendOf && 'resent '}
           <Time at={createdAt} />

@@ -1,11 +1,11 @@
 import { CirclePause, OctagonAlert, TriangleAlert } from 'lucide-react';
-import { Resume } from '../holds/resume';
+import { EndStop, Resume } from '../holds/resume';
 import { isByPerson } from '../holds/scope';
 import { Time } from '../ui/time';
 import type { Problem } from './problems';
 
 export function ProblemCard({ problem, withLink }: { problem: Problem; withLink?: boolean }) {
-  const { tone, title, cause, advice, since, next, link, hold } = problem;
+  const { tone, title, cause, advice, since, next, link, hold, stopId, provider = '' } = problem;
   const author = hold && isByPerson(hold) && hold.author;
   const Icon = author ? CirclePause : tone === 'bad' ? OctagonAlert : TriangleAlert;
   return (
@@ -36,6 +36,7 @@ export function ProblemCard({ problem, withLink }: { problem: Problem; withLink?
           </a>
         )}
         {hold && <Resume hold={hold} className="primary" />}
+        {stopId && <EndStop id={stopId} provider={provider} detail={cause} />}
       </div>
     </article>
   );

@@ -2,7 +2,7 @@ import { SlidersHorizontal } from 'lucide-react';
 import { change, useRead } from '../api/queries';
 import type { GroupStatus } from '../api/types';
 import { path } from '../api/url';
-import { PauseSwitch } from '../holds/pause';
+import { Pause } from '../holds/pause';
 import { links } from '../shell/location';
 import { Action } from '../ui/action';
 import { formatCount } from '../ui/format';
@@ -35,7 +35,7 @@ export function GroupPage({ id: provider, part: group }: { id: string; part: str
         <a className="button" href={links.messages({ provider, group })}>
           See messages
         </a>
-        {isPaused === false && <PauseSwitch scope={{ provider, group }} label="Pause group" />}
+        {isPaused === false && <Pause scope={{ provider, group }} label="Pause group" />}
       </PageHeader>
       <Loaded query={query}>{(status) => <Details {...status} />}</Loaded>
     </>

@@ -1,16 +1,13 @@
-import { Play } from 'lucide-react';
 import type { ReactNode } from 'react';
-import { change } from '../api/queries';
 import type { GroupStatus, GroupSummary, Stop } from '../api/types';
-import { isByPerson } from '../holds/scope';
+import { isByPerson, scopeAsSubject } from '../holds/scope';
+import { WaitCard } from '../holds/wait-card';
 import { ProblemCard } from '../overview/problem-card';
-import { holdProblem } from '../overview/problems';
-import { Action } from '../ui/action';
+import { holdProblem, type Problem } from '../overview/problems';
 import { Badge } from '../ui/parts';
-import { Time } from '../ui/time';
 import type { Tone } from '../ui/vocabulary';
 
-const STOPS: Record<Stop['kind'], [name: string, tone: Tone]> = {
+const STOPS: Record<Stop['kind'], [name: string, tone: Problem['tone']]> = {
   breaker: ['down', 'bad'],
   misconfigured: ['refused', 'bad'],
   throttled: ['throttled', 'warn'],
@@ -44,52 +41,29 @@ export function GroupBadges({ otherwise, ...group }: GroupSummary & { otherwise?
 
 /** The group's own holds and stops, and what else its oldest message waits for. */
 export function GroupProblems(group: GroupStatus) {
-  const { holds, stops, waitingFor } = group;
-  const isTold = [...holds, ...stops].some(
-    ({ id }) => id === waitingFor?.holdId || id === waitingFor?.stopId,
-  );
+  const { provider, holds, stops, waitingFor } = group;
+  const isTold = [...holds, ...stops].some(({ id }) => id === waitingFor?.holdId || id === waitingFor?.stopId);
+  const problems = [...holds.map(holdProblem), ...stopsBesideHolds(group).map((stop) => stopProblem(provider, stop))];
   return (
     <>
-      {holds.map((hold) => (
-        <ProblemCard key={hold.id} problem={holdProblem(hold)} />
+      {problems.map((problem) => (
+        <ProblemCard key={problem.key} problem={problem} />
       ))}
-      {stopsBesideHolds(group).map((stop) => (
-        <StopNotice key={stop.id + stop.kind} {...stop} />
-      ))}
-      {waitingFor && !isTold && (
-        <p className="notice busy">
-          <strong>Its next message:</strong> {waitingFor.detail}
-        </p>
-      )}
+      {waitingFor && !isTold && <WaitCard provider={provider} waitingFor={waitingFor} />}
     </>
   );
 }
 
-function StopNotice({ id, kind, scope: { group: _, ...within }, since, until, detail, endsWith }: Stop) {
+function stopProblem(provider: string, { id, kind, scope, since, until, detail, endsWith }: Stop): Problem {
   const [name, tone] = STOPS[kind];
-  const part = Object.entries(within)
-    .map((pair) => pair.join(' '))
-    .join(', ');
-  const end = () => change('v1/resume', { id }).then(() => 'The stop is ended.');
-  return (
-    <div className={`notice with-action ${tone}`}>
-      <p>
-        <strong>
-          It is {name}
-          {part && ` for ${part}`}.
-        </strong>{' '}
-        {detail}
-        <small>
-          Began <Time at={since} />. {endsWith === 'success' ? 'Next probe' : 'Ends'} <Time at={until} />.
-        </small>
-      </p>
-      <Action label="Try now" Icon={Play} question="End this stop now?" perform={end}>
-        <p>
-          {endsWith === 'statedWait'
-            ? 'The provider asked for this wait, and may punish a sender that cuts it short.'
-            : 'Its messages are tried at once. If they still fail, it stops again.'}
-        </p>
-      </Action>
-    </div>
-  );
+  return {
+    key: id + kind,
+    tone,
+    title: `${scopeAsSubject({ provider, ...scope })} is ${name}${scope.to ? ` for ${scope.to}` : ''}`,
+    cause: detail,
+    provider,
+    since,
+    next: { label: endsWith === 'success' ? 'Next probe' : 'Resumes', at: until },
+    stopId: id,
+  };
 }

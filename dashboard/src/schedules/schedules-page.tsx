@@ -7,6 +7,7 @@ import { Badge, LaneTag, PageHeader } from '../ui/parts';
 import { Empty } from '../ui/states';
 import { type Column, PagedTable } from '../ui/table';
 import { Time } from '../ui/time';
+import type { Tone } from '../ui/vocabulary';
 
 const ACTIONS = {
   send: { verb: 'Sends through', link: (provider: string) => links.messages({ provider }) },
@@ -14,22 +15,37 @@ const ACTIONS = {
   run: { verb: 'Runs', link: (workflow: string) => links.runs({ workflow }) },
 };
 
+const STATES: Record<ScheduleView['state'], { name: string; tone: Tone }> = {
+  active: { name: 'active', tone: 'good' },
+  held: { name: 'held', tone: 'warn' },
+  removed: { name: 'not in the config', tone: 'plain' },
+  late: { name: 'no worker fires it', tone: 'bad' },
+  failing: { name: 'failing', tone: 'bad' },
+};
+
 const COLUMNS: Column<ScheduleView>[] = [
   {
     title: 'Schedule',
     kind: 'lead',
-    cell: ({ name, action: { kind, target } }) => (
+    cell: ({ name, action: { kind, target }, lastError }) => (
       <>
         {name}
         <small>
           {ACTIONS[kind].verb} <a href={ACTIONS[kind].link(target)}>{target}</a>
         </small>
+        {lastError && (
+          <small>
+            <Time at={lastError.at} />: {lastError.detail}
+          </small>
+        )}
       </>
     ),
   },
   {
     title: 'State',
-    cell: ({ held }) => <Badge tone={held ? 'warn' : 'good'}>{held ? 'held' : 'active'}</Badge>,
+    cell: ({ state, held }) => (
+      <Badge tone={STATES[state].tone}>{held && state === 'held' ? 'paused' : STATES[state].name}</Badge>
+    ),
   },
   {
     title: 'When',
@@ -49,7 +65,10 @@ const COLUMNS: Column<ScheduleView>[] = [
       </a>
     ),
   },
-  { title: 'Next', cell: ({ nextAt }) => <Time at={nextAt} /> },
+  {
+    title: 'Next',
+    cell: ({ state, held, nextAt }) => <Time at={held || state === 'removed' ? undefined : nextAt} />,
+  },
   {
     title: 'Actions',
     kind: 'action',

@@ -1,4 +1,4 @@
-import type { Publication } from '../api/types';
+import type { Publication, WaitingFor } from '../api/types';
 import { formatCount } from '../ui/format';
 import { Badge, Bar } from '../ui/parts';
 import type { Tone } from '../ui/vocabulary';
@@ -12,8 +12,19 @@ const TONES: Record<Publication['state'], Tone> = {
   expired: 'warn',
 };
 
-export function PublicationState({ state }: Pick<Publication, 'state'>) {
-  return <Badge tone={TONES[state]}>{state}</Badge>;
+/** It says `sending` only of one whose deliveries can go. */
+const STALLED: Partial<Record<WaitingFor['reason'], string>> = {
+  hold: 'held',
+  breaker: 'provider down',
+  throttled: 'throttled',
+  worker: 'no worker',
+};
+
+export function PublicationState({ state, failed, counts, waitingFor }: Publication) {
+  if (failed) return <Badge tone="bad">failed</Badge>;
+  if (state === 'finished' && counts.failed > counts.sent) return <Badge tone="bad">mostly failed</Badge>;
+  const stalled = state === 'sending' && waitingFor && STALLED[waitingFor.reason];
+  return stalled ? <Badge tone="warn">{stalled}</Badge> : <Badge tone={TONES[state]}>{state}</Badge>;
 }
 
 export function Progress({ size, counts }: Pick<Publication, 'size' | 'counts'>) {

@@ -3,7 +3,7 @@ import type { Page, Publication, Subscription, TopicSummary } from '../api/types
 import { path, withParams } from '../api/url';
 import { SUBSCRIPTION_COLUMNS } from '../endpoints/subscriptions';
 import { HoldsOn } from '../holds/holds-on';
-import { PauseSwitch } from '../holds/pause';
+import { Pause } from '../holds/pause';
 import { useLocation } from '../shell/location';
 import { counted, formatCount } from '../ui/format';
 import { PageHeader, Panel } from '../ui/parts';
@@ -25,7 +25,7 @@ export function TopicPage({ id: name }: { id: string }) {
         title={name}
         about={topic.data && counted(topic.data.subscribers, 'subscriber')}
       >
-        {topic.data && <PauseSwitch scope={{ topic: name }} label="Pause topic" />}
+        {topic.data && <Pause scope={{ topic: name }} label="Pause topic" />}
       </PageHeader>
       <HoldsOn field="topic" value={name} />
       <Loaded query={topic}>

@@ -63,17 +63,6 @@ export async function readStoppedNames(
   return [...names].slice(0, limit);
 }
 
-export async function readGroups(
-  db: Db,
-  provider: string,
-  groups: readonly string[],
-): Promise<Map<string, GroupRow>> {
-  const rows = await db.all<GroupRow & { grp: string }>(
-    sql`SELECT grp, settings, state FROM gatun.groups WHERE grp ${among(groups, 'text')} AND provider = ${provider}`,
-  );
-  return new Map(rows.map((row) => [row.grp, row]));
-}
-
 /** The oldest at the front of a group's queues, or with none ready, one of its spans that wait for a time. */
 export async function readGroupFront(db: Db, provider: string, grp: string): Promise<Span | undefined> {
   const fronts = sql`

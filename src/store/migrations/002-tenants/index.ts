@@ -1,8 +1,10 @@
 import type { Db } from '../../store.js';
 import { ddl } from '../ddl.js';
 import { scopeDedupeKeys } from './dedupe-keys.js';
+import { explanations } from './explanations.js';
 import { customerKeys } from './keys.js';
 import { moveLeases, moveMessages, moveOutcomes, moveSpans } from './messages.js';
+import { storedSchedules } from './schedules.js';
 import { moveFeeds, moveGroups, moveHolds, moveProviders, tieSuspectsToGuards } from './state.js';
 import { supportTables } from './support.js';
 import { indexes, tables } from './tables.js';
@@ -13,6 +15,7 @@ export async function tenants(db: Db): Promise<void> {
   const words = ddl(db.dialect);
   await db.script(tables(words));
   await db.script(customerKeys(words));
+  await db.script(storedSchedules(words));
   await moveMessages(db);
   await moveSpans(db);
   await moveLeases(db);
@@ -25,6 +28,7 @@ export async function tenants(db: Db): Promise<void> {
   await scopeDedupeKeys(db);
   await moveTopics(db, words);
   await moveWorkflows(db, words);
+  await db.script(explanations(words));
   await db.script(indexes(words));
   await db.script(supportTables(words));
 }
