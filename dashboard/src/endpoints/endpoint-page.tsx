@@ -3,6 +3,7 @@ import { useState } from 'react';
 import { change, useRead } from '../api/queries';
 import type { EndpointStatus, Subscription } from '../api/types';
 import { path } from '../api/url';
+import { MessageState } from '../messages/message-state';
 import { GroupBadges, GroupProblems } from '../providers/group-state';
 import { links, useLocation } from '../shell/location';
 import { useNow } from '../shell/view';
@@ -14,7 +15,6 @@ import { Facts, IdLink, PageHeader, Panel } from '../ui/parts';
 import { Loaded } from '../ui/states';
 import { Pager, RefreshButton } from '../ui/table';
 import { Time } from '../ui/time';
-import { MessageState } from '../messages/message-state';
 import { SUBSCRIPTION_STATES, SubscriptionState } from './subscriptions';
 import './endpoint.css';
 

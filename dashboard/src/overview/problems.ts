@@ -81,9 +81,9 @@ export function holdProblem(hold: Hold): Problem {
       ? { label: 'See the publication', href: publicationPage }
       : provider && group
         ? { label: 'See the group', href: links.group(provider, group) }
-      : provider
-        ? { label: `See ${state} messages`, href: links.messages({ provider, lane, group, state }) }
-        : undefined,
+        : provider
+          ? { label: `See ${state} messages`, href: links.messages({ provider, lane, group, state }) }
+          : undefined,
     hold,
   };
 }
@@ -92,7 +92,8 @@ function providerProblems(name: string, provider: ProviderStatus): Problem[] {
   const { breaker, groupsDown, restingUntil, overdue, lanes, limits } = provider;
   const problems: Problem[] = [];
   const link = { label: 'See waiting messages', href: links.messages({ provider: name, state: 'waiting' }) };
-  const linkTo = (group?: string) => (group ? { label: 'See the group', href: links.group(name, group) } : link);
+  const linkTo = (group?: string) =>
+    group ? { label: 'See the group', href: links.group(name, group) } : link;
   const add = (problem: Omit<Problem, 'key'> & { key?: string }) =>
     problems.push({ key: problem.title, provider: name, link, ...problem });
 

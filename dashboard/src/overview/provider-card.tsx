@@ -44,7 +44,9 @@ export function ProviderCard({ name, provider, problems }: ProviderProps & { pro
   return (
     <section className="card provider" aria-label={name}>
       <header>
-        <h2><a href={type === 'queue' ? links.queue(name) : links.provider(name)}>{name}</a></h2>
+        <h2>
+          <a href={type === 'queue' ? links.queue(name) : links.provider(name)}>{name}</a>
+        </h2>
         <Condition {...{ name, provider, problems, rate }} />
         <span className="hint">{[type, ...limits.map(({ limit }) => limit)].join(' · ')}</span>
         <Pause scope={{ provider: name }} className="small" />

@@ -42,8 +42,13 @@ export function GroupBadges({ otherwise, ...group }: GroupSummary & { otherwise?
 /** The group's own holds and stops, and what else its oldest message waits for. */
 export function GroupProblems(group: GroupStatus) {
   const { provider, holds, stops, waitingFor } = group;
-  const isTold = [...holds, ...stops].some(({ id }) => id === waitingFor?.holdId || id === waitingFor?.stopId);
-  const problems = [...holds.map(holdProblem), ...stopsBesideHolds(group).map((stop) => stopProblem(provider, stop))];
+  const isTold = [...holds, ...stops].some(
+    ({ id }) => id === waitingFor?.holdId || id === waitingFor?.stopId,
+  );
+  const problems = [
+    ...holds.map(holdProblem),
+    ...stopsBesideHolds(group).map((stop) => stopProblem(provider, stop)),
+  ];
   return (
     <>
       {problems.map((problem) => (

@@ -3,7 +3,7 @@ import type { Db } from '../../store/store.js';
 import { groupOfScope } from '../source.js';
 import { inOrder, type Span } from '../span.js';
 import type { GroupCount } from '../tables/group-counts.js';
-import { type GroupRow, stoppedGroups } from '../tables/groups.js';
+import { stoppedGroups } from '../tables/groups.js';
 import { ANNOUNCED, HOLDS_IN_FORCE } from '../tables/holds.js';
 import { firstRows, type InboxRow, readInboxFront, spansInInbox } from '../tables/inbox.js';
 import { IN_QUEUE_Q, readSpans, SPAN } from '../tables/waiting.js';

@@ -9,7 +9,6 @@ import type { QueueStatus } from '../../queues/types.js';
 import type { Subscription } from '../../topics/types.js';
 import type { Caller } from '../access.js';
 import { concealAddress, concealEndpoint } from '../conceal.js';
-import { concerns } from '../hold-reach.js';
 import * as only from '../only.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
