@@ -57,7 +57,7 @@ try {
   const [desktop, phone] = [await camera('desktop', 'light'), await camera('phone', 'dark')];
   await desktop('overview', inDocs('dashboard'));
   await desktop('provider', inDocs('groups'));
-  await desktop('run', inDocs('run'));
+  await desktop('run', inDocs('run'), true);
   await sideBySide([await phone('overview'), await phone('address'), await phone('group')], inDocs('phone'));
 
   for (const size of everyPageTo ? Object.keys(SIZES) : [])

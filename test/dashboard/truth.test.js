@@ -1,14 +1,13 @@
 import { Gone, Rejected, Retry, Throttled } from 'gatun';
 import { expect, test } from 'vitest';
 import { always, many, rig } from '../failures/rig.js';
-import { sqlite } from '../support/stores.js';
 import { button, confirm, describeInBrowser, link, openDashboard, shows } from './browser.js';
 
 const heading = (page) => page.getByRole('heading', { level: 1 });
 
-describeInBrowser('what the dashboard says is true', () => {
+describeInBrowser('what the dashboard says is true', (store) => {
   test('of providers in trouble, and of the publications that wait for them', async () => {
-    const { gatun, clock, respond } = await rig(sqlite, {
+    const { gatun, clock, respond } = await rig(store, {
       down: { respond: always(Retry, 'Service Unavailable') },
       refusing: { respond: always(Rejected, 'The sender is not verified.') },
       slowed: {
@@ -72,7 +71,7 @@ describeInBrowser('what the dashboard says is true', () => {
       clock,
       open,
     } = await rig(
-      sqlite,
+      store,
       { sms: { respond: always(Rejected, 'No sender') } },
       { schedules: { former: every }, worker: false },
     );
@@ -112,13 +111,13 @@ describeInBrowser('what the dashboard says is true', () => {
   });
 
   test('of replays, restores, cancels, receipts and searches', async () => {
-    const place = sqlite.empty();
-    const before = await rig(sqlite, { former: { respond: always(Rejected) } }, place);
+    const place = store.empty();
+    const before = await rig(store, { former: { respond: always(Rejected) } }, place);
     await before.gatun.sendMany('former', many(7, 'to'));
     await before.clock.advance(100);
     await before.gatun.close();
     const { gatun, clock, respond } = await rig(
-      sqlite,
+      store,
       { push: { isolated: true, respond: always(Gone) } },
       { ...place, clock: before.clock },
     );

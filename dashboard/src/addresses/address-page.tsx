@@ -29,7 +29,7 @@ function Address({ to }: { to: string }) {
   return (
     <>
       <PageHeader
-        title={<span>{to}</span>}
+        title={<span className="address">{to}</span>}
         about="All that bears on what this address gets, on every provider."
       >
         <RefreshButton />

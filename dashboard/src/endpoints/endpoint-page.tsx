@@ -42,7 +42,7 @@ export function EndpointPage({ id }: { id: string }) {
         back={{ href: links.endpoints(), title: 'Endpoints' }}
         title={
           <>
-            <span>{subscription?.to ?? id}</span> {state && <SubscriptionState state={state} />}{' '}
+            <span className="address">{subscription?.to ?? id}</span> {state && <SubscriptionState state={state} />}{' '}
             {group && <GroupBadges {...group} />}
           </>
         }
@@ -64,7 +64,7 @@ export function EndpointPage({ id }: { id: string }) {
             <Panel title="Deliveries" action={replies}>
               {deliveries.items.length === 0 && <p className="card hint">No delivery to it is kept.</p>}
               {deliveries.items.map((delivery) => (
-                <Delivery key={delivery.id} {...delivery} mayResend={state === 'active'} />
+                <Delivery key={delivery.id} {...delivery} mayResend={state === 'active'} told={group?.waitingFor?.detail} />
               ))}
               <Pager next={deliveries.next} />
             </Panel>
@@ -82,7 +82,7 @@ function Details({ id, topic, provider, to, owner, group, filter, deadLetter, cr
         Subscription: <span className="code">{id}</span>,
         Topic: <a href={links.topic(topic)}>{topic}</a>,
         Provider: <a href={links.provider(provider)}>{provider}</a>,
-        Address: to && <a href={links.address(to)}>{to}</a>,
+        Address: to && <a href={links.address(to)}>See all that it gets</a>,
         Owner: owner && <a href={links.endpoints({ owner })}>{owner}</a>,
         Group: group && <a href={links.group(provider, group)}>{group}</a>,
         Filter: filter && <span className="code">{JSON.stringify(filter)}</span>,
@@ -93,9 +93,10 @@ function Details({ id, topic, provider, to, owner, group, filter, deadLetter, cr
   );
 }
 
-type DeliveryProps = EndpointStatus['deliveries']['items'][number] & { mayResend: boolean };
+type DeliveryProps = EndpointStatus['deliveries']['items'][number] & { mayResend: boolean; /** The reason that is at the top of the page. */
+ told?: string };
 
-function Delivery({ mayResend, ...delivery }: DeliveryProps) {
+function Delivery({ mayResend, told, ...delivery }: DeliveryProps) {
   const { id, createdAt, attempts, waitingFor, detail, resendOf } = delivery;
   const earlier = attempts.length - LATEST_ATTEMPTS;
   const reason = waitingFor?.detail ?? (detail !== attempts.at(-1)?.detail && detail);
@@ -110,7 +111,7 @@ function Delivery({ mayResend, ...delivery }: DeliveryProps) {
           <Time at={createdAt} />
           {earlier > 0 && ` · after ${counted(earlier, 'earlier attempt')}`}
         </span>
-        {mayResend && (
+        {mayResend && delivery.finishedAt && (
           <Action
             label="Resend"
             Icon={Send}
@@ -122,7 +123,7 @@ function Delivery({ mayResend, ...delivery }: DeliveryProps) {
           </Action>
         )}
       </header>
-      {reason && <p className="hint">{reason}</p>}
+      {reason && reason !== told && <p className="hint">{reason}</p>}
       {attempts.length > 0 && (
         <ol className="events">
           <Attempts attempts={attempts.slice(-LATEST_ATTEMPTS)} />

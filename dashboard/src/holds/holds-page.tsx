@@ -1,7 +1,7 @@
 import { Hand } from 'lucide-react';
 import { useRead } from '../api/queries';
 import type { Hold, Page } from '../api/types';
-import { linkToId, useLocation } from '../shell/location';
+import { links, linkToId, useLocation } from '../shell/location';
 import { between, formatDuration } from '../ui/format';
 import { Badge, PageHeader } from '../ui/parts';
 import { Empty } from '../ui/states';
@@ -15,7 +15,7 @@ const COLUMNS: Column<Hold>[] = [
     title: 'Scope',
     kind: 'lead',
     cell: ({ scope }) => (
-      <a href={scope.publication && linkToId(scope.publication)}>{scopeAsSubject(scope)}</a>
+      <a href={scope.publication ? linkToId(scope.publication) : scope.provider && scope.group && links.group(scope.provider, scope.group)}>{scopeAsSubject(scope)}</a>
     ),
   },
   {

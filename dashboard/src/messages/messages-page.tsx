@@ -1,6 +1,7 @@
 import { Mail, RotateCcw, SearchX, X } from 'lucide-react';
 import { change, useRead } from '../api/queries';
 import type { MessageSummary, Page, Replayed } from '../api/types';
+import { links } from '../shell/location';
 import { useProviderNames } from '../shell/view';
 import { PendingPublications, usePendingPublications } from '../topics/pending-publications';
 import { Action } from '../ui/action';
@@ -16,7 +17,7 @@ import { MessageState } from './message-state';
 export const MESSAGE_COLUMNS: Column<MessageSummary>[] = [
   { title: 'Message', kind: 'lead', cell: ({ id }) => <IdLink id={id} /> },
   { title: 'State', cell: (message) => <MessageState {...message} /> },
-  { title: 'Provider', cell: ({ provider }) => provider },
+  { title: 'Provider', cell: ({ provider, group }) => (<>{provider}{group && <small className="clipped short"><a title={group} href={links.group(provider, group)}>{group}</a></small>}</>) },
   { title: 'Lane', cell: ({ lane }) => <LaneTag lane={lane} /> },
   {
     title: 'To',

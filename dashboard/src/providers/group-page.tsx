@@ -27,7 +27,7 @@ export function GroupPage({ id: provider, part: group }: { id: string; part: str
         back={{ href: links.provider(provider), title: provider }}
         title={
           <>
-            <span>{group}</span> {query.data && <GroupBadges {...query.data} />}
+            <span className="address">{group}</span> {query.data && <GroupBadges {...query.data} />}
           </>
         }
         about={`A group on ${provider}`}

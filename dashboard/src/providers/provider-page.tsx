@@ -107,12 +107,6 @@ function Groups({ provider }: { provider: string }) {
   }));
   return (
     <Panel title="Groups" action={<Tabs label="List groups by" tabs={tabs} />}>
-      <PagedTable
-        query={query}
-        columns={columnsOf(provider)}
-        keyOf={({ group }) => group}
-        empty={<p className="card hint">{RANKINGS[by].none}</p>}
-      />
       <form
         className="filters"
         onSubmit={onSubmit(({ group }) => group && navigate(links.group(provider, group)))}
@@ -124,6 +118,12 @@ function Groups({ provider }: { provider: string }) {
           Open
         </button>
       </form>
+      <PagedTable
+        query={query}
+        columns={columnsOf(provider)}
+        keyOf={({ group }) => group}
+        empty={<p className="card hint">{RANKINGS[by].none}</p>}
+      />
     </Panel>
   );
 }

@@ -89,11 +89,10 @@ function Redrive({ queue }: { queue: string }) {
 function Waiting({ queue }: { queue: string }) {
   const filter = { provider: queue, state: 'waiting' };
   const query = useRead<Page<MessageSummary>>('v1/messages', { ...filter, limit: 10 });
-  const columns = MESSAGE_COLUMNS.filter(({ title }) => title !== 'Provider');
   return (
     <Panel title="Latest waiting messages" action={<a href={links.messages(filter)}>See all</a>}>
       <Loaded query={query}>
-        {({ items }) => <Table rows={items} columns={columns} keyOf={({ id }) => id} none="Nothing waits." />}
+        {({ items }) => <Table rows={items} columns={MESSAGE_COLUMNS} keyOf={({ id }) => id} none="Nothing waits." />}
       </Loaded>
     </Panel>
   );

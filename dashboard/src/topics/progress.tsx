@@ -29,17 +29,19 @@ export function PublicationState({ state, failed, counts, waitingFor }: Publicat
 
 export function Progress({ size, counts }: Pick<Publication, 'size' | 'counts'>) {
   const { sent, failed, expired, cancelled, skipped, sending } = counts;
+  // On a topic that tenants share, nearly all subscribers are skipped.
+  const total = size - skipped;
   const others = Object.entries({ failed, expired, cancelled, skipped })
     .filter(([, count]) => count > 0)
     .map(([state, count]) => ` · ${formatCount(count)} ${state}`);
   return (
     <div className="progress">
       <Bar
-        total={size}
-        parts={{ good: sent, bad: failed, warn: expired, plain: cancelled + skipped, busy: sending }}
+        total={total}
+        parts={{ good: sent, bad: failed, warn: expired, plain: cancelled, busy: sending }}
       />
       <small>
-        {formatCount(sent)} of {formatCount(size)} sent{others}
+        {formatCount(sent)} of {formatCount(total)} sent{others}
       </small>
     </div>
   );
