@@ -1,7 +1,7 @@
 import { sum } from '../basics/collections.js';
 import { amountOf, type Charge } from './cost.js';
 import { type LaneIndex, lessReserve, type PerLane } from './lanes.js';
-import { quotas, type Window } from './limit.js';
+import { pacedWindow, quotas, type Window } from './limit.js';
 import type { Meter } from './meter.js';
 import { CALLS_AVERAGED, type CallTimes } from './recent-calls.js';
 
@@ -65,7 +65,10 @@ export function timeToStart(loads: readonly Load[], bounds: Bounds, side: Side):
   const costs = loads.map((load) => load.cost);
   const lastCost = isMost ? Math.min(...costs) : Math.max(...costs);
 
-  const interval = Math.max(meter?.interval ?? 0, isMost ? learnedInterval : 0);
+  const interval = Math.max(
+    (meter?.interval ?? 0) * packing(bounds.windows, costs, side),
+    isMost ? learnedInterval : 0,
+  );
   const paced = Math.max(0, (meter?.nextSlotAt ?? 0) - now) + Math.max(0, cost - lastCost) * interval;
   const served = timeToServe(count, calls, lane, bounds, side);
   const [shorter, longer] = [Math.min(paced, served), Math.max(paced, served)];
@@ -81,6 +84,15 @@ export function timeToStart(loads: readonly Load[], bounds: Bounds, side: Side):
     return isMost && wait > 0 ? wait + steady * Math.min(1, max / amount) : wait;
   });
   return Math.max(steady, ...byQuota);
+}
+
+/** How much slower than its pace a window is filled, since a costly call must fit whole: `10/s` takes three of cost 3. */
+function packing(windows: readonly Window[], costs: readonly number[], side: Side): number {
+  const { max = 0 } = pacedWindow(windows) ?? {};
+  const [least, most] = [Math.min(...costs), Math.max(...costs)];
+  if (least >= max) return 1;
+  if (least === most) return max / (Math.floor(max / most) * most);
+  return side === 'most' ? max / Math.max(max - most + 1, max / 2) : 1;
 }
 
 function timeToServe(count: number, calls: number, lane: LaneIndex, bounds: Bounds, side: Side): number {

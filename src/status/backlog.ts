@@ -2,6 +2,7 @@ import { sum } from '../basics/collections.js';
 import {
   DIRECT,
   type HoldsOn,
+  publicationOf,
   type QueueFront,
   readFronts,
   readGroupRows,
@@ -92,6 +93,12 @@ export async function readBacklog(
     uncounted: all.filter(({ provider }) => provider === name),
     fronts,
   };
+}
+
+/** The same for the deliveries of one publication to one cohort, made or not. */
+export function feedNameOf({ owner }: Pick<Span, 'owner'>): string | undefined {
+  const feed = publicationOf(owner);
+  return feed && `${feed.id} ${feed.cohort}`;
 }
 
 /** Stands for messages of which only the lane and the first due time are known. */

@@ -1,16 +1,9 @@
 import { sum } from '../basics/collections.js';
 import { isoTime, NEVER } from '../basics/time.js';
-import {
-  MESSAGE_STATES,
-  noMessages,
-  publicationOf,
-  type Span,
-  type Tx,
-  type Uncounted,
-} from '../core/index.js';
+import { MESSAGE_STATES, noMessages, type Span, type Tx, type Uncounted } from '../core/index.js';
 import { nextReset } from '../rules/calendar.js';
 import { LANE_INDEXES, LANES, type Lane, type LaneIndex } from '../rules/lanes.js';
-import { type Backlog, readBacklog, standIn } from './backlog.js';
+import { type Backlog, feedNameOf, readBacklog, standIn } from './backlog.js';
 import { estimateFinish } from './estimate.js';
 import { explainSpans } from './explain.js';
 import type { Outlook } from './outlook.js';
@@ -98,10 +91,10 @@ function inLane<Item extends { lane: LaneIndex }>(
 async function explainLane(tx: Tx, backlog: Backlog, lane: LaneIndex): Promise<WaitingFor> {
   const { outlook, spans, unmade, uncounted } = backlog;
   // The deliveries that a publication has made stand for the rest.
-  const atWork = new Set(spans.map(({ owner }) => publicationOf(owner)?.id));
+  const atWork = new Set(spans.map(feedNameOf));
   const known: Span[] = [
     ...spans,
-    ...unmade.filter(({ owner }) => !atWork.has(publicationOf(owner)?.id)),
+    ...unmade.filter((rest) => !atWork.has(feedNameOf(rest))),
     ...uncounted.filter(({ inLine, dueAt }) => inLine || dueAt > outlook.now).map(standIn),
   ];
   const [first = standIn({ provider: outlook.name, lane, count: 1, dueAt: 0 }), ...others] = inLane(

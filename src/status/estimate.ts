@@ -16,7 +16,7 @@ import { type Capacity, forecast, type Work } from '../rules/forecast.js';
 import { LANE_INDEXES } from '../rules/lanes.js';
 import { pacedWindow } from '../rules/limit.js';
 import { costOf, countOf } from '../rules/throughput.js';
-import type { Backlog } from './backlog.js';
+import { type Backlog, feedNameOf } from './backlog.js';
 import { findStop } from './obstacles.js';
 import { steadyRate } from './rates.js';
 
@@ -146,7 +146,7 @@ function isForeseeable(backlog: Backlog, span: Span | Unmade): boolean {
 }
 
 function toWork({ outlook, gateOf, spans: made }: Backlog, spans: readonly Span[]): Work[] {
-  const byPublication = groupBy(made, ({ owner }) => publicationOf(owner)?.id);
+  const byFeed = groupBy(made, feedNameOf);
   const anyGroup = toGate({}, outlook.limits, outlook.now);
   // The members of a digest go in the call of its lead.
   return spans
@@ -163,7 +163,7 @@ function toWork({ outlook, gateOf, spans: made }: Backlog, spans: readonly Span[
       };
       if (span.lastId > 0) return { ...work, gate: gateOf(span.grp), queue: queueKey(span) };
       // The deliveries that a publication has made so far show whether its subscribers have groups of their own.
-      const [first, ...others] = byPublication.get(publicationOf(span.owner)?.id) ?? [];
+      const [first, ...others] = byFeed.get(feedNameOf(span)) ?? [];
       const isOneQueue =
         first && others.every(({ grp }) => grp === first.grp) && (first.count > 1 || others.length > 0);
       return isOneQueue

@@ -13,6 +13,9 @@ import type { CohortProgress, Publication } from './types.js';
 
 export type Descriptions = Record<string, ProviderDescription>;
 
+/** Each estimate goes through its provider's backlog, so a list has them only for its first unfinished publications. */
+const MOST_ESTIMATED = 5;
+
 /** By id, with their progress, what they wait for and an estimate of their end. */
 export async function present(
   tx: Tx,
@@ -27,10 +30,13 @@ export async function present(
     providers,
     now,
   );
+  let estimated = 0;
   const views = rows.map(async (row) => {
     const { feeds } = must(standings.get(row.id));
     const open = openAmong(feeds);
-    const { isHeld, waitingFor, finishAt } = await judgeRemainder(tx, open, backlogs);
+    const { isHeld, waitingFor, finishAt } = await judgeRemainder(tx, open, backlogs, {
+      estimates: open.length > 0 && ++estimated <= MOST_ESTIMATED,
+    });
     const hasStarted = row.dueAt === null;
     const isScheduled =
       !hasStarted ||

@@ -1,6 +1,6 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
-import { publicationOf, readProviderStates, readUncounted, type Span, type Tx } from '../core/index.js';
+import { readProviderStates, readUncounted, type Span, type Tx } from '../core/index.js';
 import { countOf } from '../rules/throughput.js';
 import type { ProviderDescription } from '../runtime/runtime.js';
 import { type Backlog, readBacklog } from '../status/backlog.js';
@@ -46,6 +46,7 @@ export async function judgeRemainder(
   tx: Tx,
   feeds: readonly Feed[],
   backlogs: ReadonlyMap<string, Backlog>,
+  { estimates }: { estimates: boolean },
 ): Promise<Remainder> {
   const parts = await Promise.all(
     [...groupBy(feeds, ({ provider }) => provider)].map(async ([provider, own]) => {
@@ -57,11 +58,13 @@ export async function judgeRemainder(
       return {
         isHeld: own.some((feed) => backlog.holdsOn({ ...unmadeOf(feed), grp: '' }).length > 0),
         waitingFor: first && { ...(await explainSpans(tx, backlog, [first, ...others])), provider },
-        finishAt: estimatePublication(
-          backlog,
-          id,
-          byFeed.flatMap(({ made, rest }) => [...made, ...rest]),
-        ),
+        finishAt: estimates
+          ? estimatePublication(
+              backlog,
+              id,
+              byFeed.flatMap(({ made, rest }) => [...made, ...rest]),
+            )
+          : undefined,
       };
     }),
   );
@@ -78,7 +81,7 @@ export async function judgeRemainder(
 function spansOf(feed: Feed, { spans }: Backlog): Record<'made' | 'rest', Span[]> {
   const { id, cohort } = feed.terms.owner;
   const made = spans.filter(
-    ({ owner }) => publicationOf(owner)?.id === id && publicationOf(owner)?.cohort === cohort,
+    ({ owner }) => owner?.kind === 'publication' && owner.id === id && owner.cohort === cohort,
   );
   const unmade = unmadeOf(feed);
   const count = unmade.count + Math.max(0, feed.progress.counts.waiting - countOf(made));

@@ -40,7 +40,7 @@ const pacedWith = (seen) =>
     [0, 1000],
     { limit: [{ max: 1, length: 1000 }] },
     {},
-    { looks: [{ ...look([{ state: 'sent' }, { state: 'waiting' }]), accepted: 2, ...seen }] },
+    { looks: [{ ...look({ sent: 1, waiting: 1 }), accepted: 2, ...seen }] },
   );
 const heldWith = (reason) =>
   logOf({}, [{ calls: [500] }], {
