@@ -46,6 +46,7 @@ export function drawSteadyWorld(seed) {
   };
   const topic = chance(0.4) && {
     name: 'news',
+    group: drawTenant(),
     cohorts: chance(0.7) ? [{ provider: 'api', size: between(50, 400) }] : [],
     subscribers: times(pick([1, 30]), () => ({ provider: 'api', group: drawTenant() })),
   };
@@ -62,7 +63,7 @@ export function drawSteadyWorld(seed) {
       name: `p${index}`,
       topic: 'news',
       lane: pick(lanes),
-      group: drawTenant(),
+      group: topic.group,
     })),
     { do: 'work', at: 0, process: 0 },
     ...LOOKS_AT.map((at) => ({ do: 'look', at, isSteady: true })),

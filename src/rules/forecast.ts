@@ -88,12 +88,11 @@ function competing(
 
   const inLane = costOf([...own, ...beside]) - (isMost ? 0 : Math.max(...own.map(({ cost }) => cost)));
   const higher = others.filter((work) => work.lane < lane);
-  const above = scaled(
-    higher,
-    shares[lane] > 0 ? (inLane * (1 - shares[lane])) / shares[lane] / costOf(higher) : 1,
-  );
-  const lower = LANE_INDEXES.filter((each) => each > lane);
-  const left = isMost ? 1 - sum(lower.map((each) => shares[each])) : 1;
+  const lower = LANE_INDEXES.filter((each) => each > lane && others.some((work) => work.lane === each));
+  const ofLower = sum(lower.map((each) => shares[each]));
+  const ofHigher = 1 - shares[lane] - (isMost ? 0 : ofLower);
+  const above = scaled(higher, shares[lane] > 0 ? (inLane * ofHigher) / shares[lane] / costOf(higher) : 1);
+  const left = isMost ? 1 - ofLower : 1;
   const below = lower.flatMap((each) => {
     const all = others.filter((work) => work.lane === each);
     // A lane may have earned its next slot already, or be yet to.

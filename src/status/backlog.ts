@@ -1,4 +1,4 @@
-import { sum } from '../basics/collections.js';
+import { groupBy, sum } from '../basics/collections.js';
 import {
   DIRECT,
   type HoldsOn,
@@ -20,8 +20,8 @@ import type { GroupGate } from '../rules/group-gate.js';
 import { LANE_INDEXES } from '../rules/lanes.js';
 import type { Outlook } from './outlook.js';
 
-/** Status must cost the same behind any backlog. A pull queue has no estimate, and so needs fewer. */
-const SPANS_READ = { provider: 1000, queue: 20 };
+/** A read must cost the same behind any backlog. A pull queue has no estimate, and messages are read often. */
+export const SPANS_READ = { provider: 1000, message: 100, queue: 20 };
 
 /** What is needed to say why some messages of one provider wait. */
 export interface Surroundings {
@@ -34,6 +34,8 @@ export interface Surroundings {
 export interface Backlog extends Surroundings {
   /** The fronts of the queues that are next in line come first. */
   spans: Span[];
+  /** The same spans by `feedNameOf`. */
+  byFeed: ReadonlyMap<string | undefined, Span[]>;
   unmade: Unmade[];
   /** How many messages have been admitted, and are not in `spans`. */
   unread: number;
@@ -64,10 +66,10 @@ export async function readSurroundings(
 export async function readBacklog(
   tx: Tx,
   outlook: Outlook,
-  { also = [], allUncounted }: { also?: readonly Span[]; allUncounted?: readonly Uncounted[] } = {},
+  { also = [], allUncounted, most = SPANS_READ[outlook.isQueue ? 'queue' : 'provider'] }: { most?: number; also?: readonly Span[]; allUncounted?: readonly Uncounted[] } = {},
 ): Promise<Backlog> {
   const { db } = tx;
-  const { name, state, isQueue } = outlook;
+  const { name, state } = outlook;
   const lanes = LANE_INDEXES.filter((lane) => state.counts[lane].waiting > 0).map((lane) => ({
     provider: name,
     lane,
@@ -81,11 +83,12 @@ export async function readBacklog(
   const fronts = [...inQueues, ...asleep];
   const keys = fronts.map(({ lastId }) => lastId);
   const spans =
-    lanes.length > 0 ? await readWaiting(db, name, keys, SPANS_READ[isQueue ? 'queue' : 'provider']) : [];
-  const isSample = spans.length >= SPANS_READ.provider;
+    lanes.length > 0 ? await readWaiting(db, name, keys, most) : [];
+  const isSample = spans.length >= most;
   return {
     ...(await readSurroundings(tx, outlook, [...spans, ...unmade, ...also])),
     spans,
+    byFeed: groupBy(spans, feedNameOf),
     unmade,
     unread: isSample
       ? sum(state.counts.map(({ waiting }) => waiting)) - sum(spans.map(({ count }) => count))

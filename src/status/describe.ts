@@ -89,12 +89,11 @@ function inLane<Item extends { lane: LaneIndex }>(
 }
 
 async function explainLane(tx: Tx, backlog: Backlog, lane: LaneIndex): Promise<WaitingFor> {
-  const { outlook, spans, unmade, uncounted } = backlog;
+  const { outlook, spans, byFeed, unmade, uncounted } = backlog;
   // The deliveries that a publication has made stand for the rest.
-  const atWork = new Set(spans.map(feedNameOf));
   const known: Span[] = [
     ...spans,
-    ...unmade.filter((rest) => !atWork.has(feedNameOf(rest))),
+    ...unmade.filter((rest) => !byFeed.has(feedNameOf(rest))),
     ...uncounted.filter(({ inLine, dueAt }) => inLine || dueAt > outlook.now).map(standIn),
   ];
   const [first = standIn({ provider: outlook.name, lane, count: 1, dueAt: 0 }), ...others] = inLane(

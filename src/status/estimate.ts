@@ -40,14 +40,11 @@ export async function estimateFinish(tx: Tx, backlog: Backlog): Promise<number |
 }
 
 /** When a publication's deliveries through one provider will have been sent. `own` are all of them. */
-export function estimatePublication(backlog: Backlog, id: string, own: readonly Span[]): number | undefined {
+export function estimatePublication(backlog: Backlog, own: readonly Span[]): number | undefined {
   if (!own.every((span) => isForeseeable(backlog, span))) return undefined;
-  return estimate(
-    backlog,
-    toWork(backlog, own),
-    rivals(backlog, (span) => publicationOf(span.owner)?.id !== id),
-    'end',
-  );
+  const id = publicationOf(own[0]?.owner)?.id;
+  const others = rivals(backlog, (span) => publicationOf(span.owner)?.id !== id);
+  return estimate(backlog, toWork(backlog, own), [...others, ...unseenWork(backlog)], 'end');
 }
 
 /** When a message will start, that has `ahead` others before it in its queue. */
@@ -60,12 +57,10 @@ export function estimateStart(backlog: Backlog, span: Span, ahead: number): numb
       (each.rank - span.rank || each.lastId - span.lastId) < 0,
   );
   const own = toWork(backlog, [...before, { ...span, count: Math.max(0, ahead - countOf(before)) + 1 }]);
-  const at = estimate(
-    backlog,
-    own,
-    rivals(backlog, (each) => queueKey(each) !== key),
-    'start',
-  );
+  const isRival = (each: Span) => queueKey(each) !== key;
+  // The fronts of the queues in line have been read, so where no other was seen, all that is unread is in its own.
+  const unseen = unseenWork(backlog.spans.some(isRival) ? backlog : { ...backlog, unread: 0 });
+  const at = estimate(backlog, own, [...rivals(backlog, isRival), ...unseen], 'start');
   return at !== undefined && at < deadlineOf(span) ? at : undefined;
 }
 
@@ -145,8 +140,7 @@ function isForeseeable(backlog: Backlog, span: Span | Unmade): boolean {
   );
 }
 
-function toWork({ outlook, gateOf, spans: made }: Backlog, spans: readonly Span[]): Work[] {
-  const byFeed = groupBy(made, feedNameOf);
+function toWork({ outlook, gateOf, byFeed }: Backlog, spans: readonly Span[]): Work[] {
   const anyGroup = toGate({}, outlook.limits, outlook.now);
   // The members of a digest go in the call of its lead.
   return spans
@@ -177,17 +171,10 @@ function rivals(backlog: Backlog, isRival: (span: Span) => boolean): Work[] {
   const going = [...spans, ...unmade].filter(
     (span) => isRival(span) && holdsOn(span).length === 0 && !findStop(backlog, span),
   );
+  const byKind = groupBy(going, (span) => isForeseeable(backlog, span));
   // One that may have to wait for its hours cannot be counted on.
-  const work = toWork(
-    backlog,
-    going.filter((span) => isForeseeable(backlog, span)),
-  ).concat(
-    toWork(
-      backlog,
-      going.filter((span) => !isForeseeable(backlog, span)),
-    ).map((each) => ({ ...each, deadline: 0 })),
-  );
-  return [...work, ...unseenWork(backlog)];
+  const doubtful = toWork(backlog, byKind.get(false) ?? []).map((work) => ({ ...work, deadline: 0 }));
+  return [...toWork(backlog, byKind.get(true) ?? []), ...doubtful];
 }
 
 function inInbox({ uncounted }: Backlog): number {

@@ -16,7 +16,7 @@ import { pacedWindow, quotas } from '../rules/limit.js';
 import { countOf } from '../rules/throughput.js';
 import type { ProviderDescription } from '../runtime/runtime.js';
 import { sql } from '../store/sql.js';
-import { type Backlog, readBacklog, readSurroundings, type Surroundings } from './backlog.js';
+import { type Backlog, readBacklog, readSurroundings, SPANS_READ, type Surroundings } from './backlog.js';
 import { estimateStart } from './estimate.js';
 import { explainNotification } from './notifications.js';
 import { findGroupBound, findHold, findReceipt, findSleep, findStop } from './obstacles.js';
@@ -46,7 +46,7 @@ export async function explainMessage(
   const inHigherLanes = sum(outlook.state.counts.slice(0, lane).map(({ waiting }) => waiting));
   const inLine = findGroupBound(around, span, ahead) ?? outlook.line(ahead + inHigherLanes);
   if (inLine.reason !== 'limit' && quotas(outlook.limits.windows).length === 0) return inLine;
-  const backlog = await readBacklog(tx, outlook, { also: [span] });
+  const backlog = await readBacklog(tx, outlook, { also: [span], most: SPANS_READ.message });
   const why = findCostlier(backlog, span, ahead > 0) ?? inLine;
   const at = why === inLine && why.reason === 'limit' && estimateStart(backlog, span, ahead);
   return at ? { ...why, until: isoTime(at) } : why;

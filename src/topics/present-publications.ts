@@ -23,18 +23,13 @@ export async function present(
   providers: Descriptions,
 ): Promise<Map<number, Publication>> {
   const [now, standings] = await Promise.all([readTime(tx), readStandings(tx, rows)]);
-  const openAmong = (feeds: readonly Feed[]) => feeds.filter((feed) => left(feed) > 0);
-  const backlogs = await readBacklogs(
-    tx,
-    openAmong([...standings.values()].flatMap(({ feeds }) => feeds)),
-    providers,
-    now,
-  );
+  const backlogs = await readBacklogs(tx, [...standings.values()], providers, now);
   let estimated = 0;
   const views = rows.map(async (row) => {
-    const { feeds } = must(standings.get(row.id));
-    const open = openAmong(feeds);
-    const { isHeld, waitingFor, finishAt } = await judgeRemainder(tx, open, backlogs, {
+    const standing = must(standings.get(row.id));
+    const { feeds } = standing;
+    const open = feeds.filter((feed) => left(feed) > 0);
+    const { isHeld, waitingFor, finishAt } = await judgeRemainder(tx, standing, backlogs, {
       estimates: open.length > 0 && ++estimated <= MOST_ESTIMATED,
     });
     const hasStarted = row.dueAt === null;

@@ -3,11 +3,12 @@ import { must } from '../basics/errors.js';
 import { readProviderStates, readUncounted, type Span, type Tx } from '../core/index.js';
 import { countOf } from '../rules/throughput.js';
 import type { ProviderDescription } from '../runtime/runtime.js';
-import { type Backlog, readBacklog } from '../status/backlog.js';
+import { type Backlog, feedNameOf, readBacklog } from '../status/backlog.js';
 import { estimatePublication } from '../status/estimate.js';
 import { explainSpans } from '../status/explain.js';
 import { Outlook } from '../status/outlook.js';
-import type { Feed } from './feed.js';
+import { left } from './feed.js';
+import type { Standing } from './standing.js';
 import type { Publication } from './types.js';
 import { unmadeOf } from './unmade.js';
 
@@ -21,50 +22,32 @@ export interface Remainder {
 /** These pass by themselves, so any other reason is told first. */
 const PASSING = ['limit', 'concurrency', 'order', 'turn', 'consumer', 'sendAt'];
 
-/** The backlog of each provider that these unfinished feeds go through. */
-export async function readBacklogs(
-  tx: Tx,
-  feeds: readonly Feed[],
-  providers: Record<string, ProviderDescription>,
-  now: number,
-): Promise<Map<string, Backlog>> {
-  const byProvider = groupBy(feeds, ({ provider }) => provider);
+/** The backlog of each provider at which these publications have deliveries left. */
+export async function readBacklogs(tx: Tx, standings: readonly Standing[], providers: Record<string, ProviderDescription>, now: number): Promise<Map<string, Backlog>> {
+  const byProvider = groupBy(standings.flatMap(standIns), ({ provider }) => provider);
   if (byProvider.size === 0) return new Map();
-  const [states, allUncounted] = await Promise.all([
-    readProviderStates(tx.db, [...byProvider.keys()]),
-    readUncounted(tx),
-  ]);
-  const backlogs = [...byProvider].map(async ([name, own]) => {
+  const [states, allUncounted] = await Promise.all([readProviderStates(tx.db, [...byProvider.keys()]), readUncounted(tx)]);
+  const backlogs = [...byProvider].map(async ([name, also]) => {
     const outlook = new Outlook(name, states.get(name), now, providers[name]);
-    return [name, await readBacklog(tx, outlook, { also: own.map(unmadeOf), allUncounted })] as const;
+    return [name, await readBacklog(tx, outlook, { also, allUncounted })] as const;
   });
   return new Map(await Promise.all(backlogs));
 }
 
-/** `feeds` are the unfinished ones of one publication. */
-export async function judgeRemainder(
-  tx: Tx,
-  feeds: readonly Feed[],
-  backlogs: ReadonlyMap<string, Backlog>,
-  { estimates }: { estimates: boolean },
-): Promise<Remainder> {
+function standIns({ feeds, waiting }: Standing): Span[] {
+  return [...feeds.filter((feed) => left(feed) > 0).map(unmadeOf), ...waiting];
+}
+
+export async function judgeRemainder(tx: Tx, standing: Standing, backlogs: ReadonlyMap<string, Backlog>, { estimates }: { estimates: boolean }): Promise<Remainder> {
   const parts = await Promise.all(
-    [...groupBy(feeds, ({ provider }) => provider)].map(async ([provider, own]) => {
+    [...groupBy(standIns(standing), ({ provider }) => provider)].map(async ([provider, known]) => {
       const backlog = must(backlogs.get(provider));
-      const { id } = own[0].terms.owner;
-      const byFeed = own.map((feed) => spansOf(feed, backlog));
-      // The deliveries that a feed has made stand for the rest.
-      const [first, ...others] = byFeed.flatMap(({ made, rest }) => (made.length > 0 ? made : rest));
+      const { told, all } = spansAt(backlog, standing);
+      const [first, ...others] = told;
       return {
-        isHeld: own.some((feed) => backlog.holdsOn({ ...unmadeOf(feed), grp: '' }).length > 0),
+        isHeld: known.some((span) => backlog.holdsOn({ ...span, grp: '' }).length > 0),
         waitingFor: first && { ...(await explainSpans(tx, backlog, [first, ...others])), provider },
-        finishAt: estimates
-          ? estimatePublication(
-              backlog,
-              id,
-              byFeed.flatMap(({ made, rest }) => [...made, ...rest]),
-            )
-          : undefined,
+        finishAt: estimates ? estimatePublication(backlog, all) : undefined,
       };
     }),
   );
@@ -77,13 +60,19 @@ export async function judgeRemainder(
   };
 }
 
-/** A feed's waiting deliveries: those that were read, and one span for all the others. */
-function spansOf(feed: Feed, { spans }: Backlog): Record<'made' | 'rest', Span[]> {
-  const { id, cohort } = feed.terms.owner;
-  const made = spans.filter(
-    ({ owner }) => owner?.kind === 'publication' && owner.id === id && owner.cohort === cohort,
-  );
-  const unmade = unmadeOf(feed);
-  const count = unmade.count + Math.max(0, feed.progress.counts.waiting - countOf(made));
-  return { made, rest: count > 0 ? [{ ...unmade, count }] : [] };
+/** A publication's waiting deliveries at one provider. Those of a feed that have been read are `told` of for the rest. */
+function spansAt({ outlook, byFeed }: Backlog, { feeds, waiting }: Standing): Record<'told' | 'all', Span[]> {
+  const atOnce = groupBy(waiting, feedNameOf);
+  const parts = feeds.filter((feed) => left(feed) > 0).map((feed) => {
+    const unmade = unmadeOf(feed);
+    const name = feedNameOf(unmade);
+    const made = [...new Map([...(byFeed.get(name) ?? []), ...(atOnce.get(name) ?? [])].map((span) => [span.lastId, span])).values()];
+    const count = unmade.count + Math.max(0, feed.progress.counts.waiting - countOf(made));
+    const here = ({ provider }: Span) => provider === outlook.name;
+    return { made: made.filter(here), rest: count > 0 && here(unmade) ? [{ ...unmade, count }] : [] };
+  });
+  return {
+    told: parts.flatMap(({ made, rest }) => (made.length > 0 ? made : rest)),
+    all: parts.flatMap(({ made, rest }) => [...made, ...rest]),
+  };
 }

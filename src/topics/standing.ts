@@ -1,7 +1,7 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { formatId, parseId } from '../basics/ids.js';
-import { type FinalState, locate, noMessages, type Supplier, stateOf, type Tx } from '../core/index.js';
+import { type FinalState, locate, noMessages, type Span, type Supplier, stateOf, type Tx } from '../core/index.js';
 import { among, insert, sql } from '../store/sql.js';
 import { addFallbacks } from './fallback-counts.js';
 import { type Feed, feedsOf } from './feed.js';
@@ -15,6 +15,8 @@ export interface Standing {
   feeds: Feed[];
   /** Some message that no feed made is still stored. */
   hasMessages: boolean;
+  /** The spans of those that wait. */
+  waiting: Span[];
 }
 
 interface Pruned {
@@ -44,6 +46,7 @@ export async function readStandings(tx: Tx, rows: readonly PublicationRow[]): Pr
   return new Map(
     rows.map((row) => {
       const cohorts = new Map(feedsBy.get(row.id)?.map((feed) => [feed.cohort, feed]));
+      const waiting = new Map<number, Span>();
       const endOf = (id: number) =>
         prunedBy.get(row.id)?.find(({ lastId, count }) => id <= lastId && id > lastId - count);
       for (const made of madeOf(row).filter(({ isResend }) => !isResend)) {
@@ -54,11 +57,13 @@ export async function readStandings(tx: Tx, rows: readonly PublicationRow[]): Pr
           const message = messages.get(id);
           counts[message ? stateOf(message) : (endOf(id)?.state ?? 'sent')]++;
           counts.skipped = Math.max(0, counts.skipped - 1);
-          if (message?.span) feed.terms.source = message.span.source;
+          if (!message?.span) continue;
+          feed.terms.source = message.span.source;
+          if (stateOf(message) === 'waiting') waiting.set(message.span.lastId, message.span);
         }
       }
       const hasMessages = madeOf(row).some((made) => idsOfMade(made).some((id) => messages.has(id)));
-      return [row.id, { feeds: [...cohorts.values()], hasMessages }];
+      return [row.id, { feeds: [...cohorts.values()], hasMessages, waiting: [...waiting.values()] }];
     }),
   );
 }
