@@ -61,7 +61,6 @@ export {
   subscriptionOfScope,
 } from './source.js';
 export {
-  type CallRecord,
   type DigestTerms,
   deadlineOf,
   type Ending,
@@ -211,7 +210,17 @@ export { type Search, searchMessages } from './reads/search.js';
 
 // Holds, suppressions, keys and the state of providers
 
+export {
+  type Answered,
+  parseCalls,
+  type RecordedCall,
+  resealAnswer,
+  toCall,
+  toRecord,
+} from './call-record.js';
 export { MAX_DIGEST_BYTES } from './digests.js';
+export { alertSealed } from './failures/still-sealed.js';
+export { openAt, resealExtra, type Treatment, treatExtra } from './sealing.js';
 export { toGate } from './tables/groups.js';
 export {
   ANNOUNCED,
@@ -246,3 +255,4 @@ export {
   RATE_STEPS,
 } from './tables/provider-state.js';
 export { queueKey } from './tables/queues.js';
+export { SEALED_MESSAGE_COLUMNS } from './tables/sealed-columns.js';

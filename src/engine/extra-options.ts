@@ -52,6 +52,7 @@ const ARGUMENTS: Partial<Record<keyof Gatun, number>> = {
   putSchedule: 2,
   getSchedule: 1,
   deleteSchedule: 1,
+  reseal: 0,
   createKey: 1,
   getKey: 1,
   revokeKey: 1,

@@ -36,6 +36,8 @@ export type Side = 'least' | 'most';
 /** The most that Gatun is taken to need: for a message, and between one call and the next in its place. */
 const OVERHEAD = { message: 0.2, call: 5 };
 
+const ORDER_MAY_SHIFT = 0.1;
+
 export function countOf(loads: readonly Load[]): number {
   return sum(loads.map(({ count }) => count));
 }
@@ -78,9 +80,13 @@ export function timeToStart(loads: readonly Load[], bounds: Bounds, side: Side):
   const byQuota = quotas(bounds.windows).map((window) => {
     const { unit, max } = window;
     if (!meter || (unit && bounds.settles && !isMost)) return 0;
-    const amount = unit ? costOf(loads, unit) : cost;
-    const wasted = isMost ? Math.max(...loads.map((load) => amountOf(load, unit))) - 1 : 0;
-    const wait = meter.roomAt(window, amount, bounds.reserve[lane], now, Math.max(0, wasted)) - now;
+    const amounts = loads.map((load) => amountOf(load, unit));
+    const largest = Math.max(...amounts);
+    // A little more or less can mean another window, and where amounts differ, so may the order in which they go.
+    const doubt = Math.min(...amounts) < largest ? ORDER_MAY_SHIFT * (isMost ? 1 : -1) : 0;
+    const amount = (unit ? costOf(loads, unit) : cost) * (1 + doubt);
+    const wait =
+      meter.roomAt(window, amount, bounds.reserve[lane], now, isMost ? Math.max(0, largest - 1) : 0) - now;
     return isMost && wait > 0 ? wait + steady * Math.min(1, max / amount) : wait;
   });
   return Math.max(steady, ...byQuota);

@@ -66,7 +66,11 @@ export async function readSurroundings(
 export async function readBacklog(
   tx: Tx,
   outlook: Outlook,
-  { also = [], allUncounted, most = SPANS_READ[outlook.isQueue ? 'queue' : 'provider'] }: { most?: number; also?: readonly Span[]; allUncounted?: readonly Uncounted[] } = {},
+  {
+    also = [],
+    allUncounted,
+    most = SPANS_READ[outlook.isQueue ? 'queue' : 'provider'],
+  }: { most?: number; also?: readonly Span[]; allUncounted?: readonly Uncounted[] } = {},
 ): Promise<Backlog> {
   const { db } = tx;
   const { name, state } = outlook;
@@ -82,8 +86,7 @@ export async function readBacklog(
   ]);
   const fronts = [...inQueues, ...asleep];
   const keys = fronts.map(({ lastId }) => lastId);
-  const spans =
-    lanes.length > 0 ? await readWaiting(db, name, keys, most) : [];
+  const spans = lanes.length > 0 ? await readWaiting(db, name, keys, most) : [];
   const isSample = spans.length >= most;
   return {
     ...(await readSurroundings(tx, outlook, [...spans, ...unmade, ...also])),

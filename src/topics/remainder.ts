@@ -23,10 +23,18 @@ export interface Remainder {
 const PASSING = ['limit', 'concurrency', 'order', 'turn', 'consumer', 'sendAt'];
 
 /** The backlog of each provider at which these publications have deliveries left. */
-export async function readBacklogs(tx: Tx, standings: readonly Standing[], providers: Record<string, ProviderDescription>, now: number): Promise<Map<string, Backlog>> {
+export async function readBacklogs(
+  tx: Tx,
+  standings: readonly Standing[],
+  providers: Record<string, ProviderDescription>,
+  now: number,
+): Promise<Map<string, Backlog>> {
   const byProvider = groupBy(standings.flatMap(standIns), ({ provider }) => provider);
   if (byProvider.size === 0) return new Map();
-  const [states, allUncounted] = await Promise.all([readProviderStates(tx.db, [...byProvider.keys()]), readUncounted(tx)]);
+  const [states, allUncounted] = await Promise.all([
+    readProviderStates(tx.db, [...byProvider.keys()]),
+    readUncounted(tx),
+  ]);
   const backlogs = [...byProvider].map(async ([name, also]) => {
     const outlook = new Outlook(name, states.get(name), now, providers[name]);
     return [name, await readBacklog(tx, outlook, { also, allUncounted })] as const;
@@ -38,7 +46,12 @@ function standIns({ feeds, waiting }: Standing): Span[] {
   return [...feeds.filter((feed) => left(feed) > 0).map(unmadeOf), ...waiting];
 }
 
-export async function judgeRemainder(tx: Tx, standing: Standing, backlogs: ReadonlyMap<string, Backlog>, { estimates }: { estimates: boolean }): Promise<Remainder> {
+export async function judgeRemainder(
+  tx: Tx,
+  standing: Standing,
+  backlogs: ReadonlyMap<string, Backlog>,
+  { estimates }: { estimates: boolean },
+): Promise<Remainder> {
   const parts = await Promise.all(
     [...groupBy(standIns(standing), ({ provider }) => provider)].map(async ([provider, known]) => {
       const backlog = must(backlogs.get(provider));
@@ -63,14 +76,20 @@ export async function judgeRemainder(tx: Tx, standing: Standing, backlogs: Reado
 /** A publication's waiting deliveries at one provider. Those of a feed that have been read are `told` of for the rest. */
 function spansAt({ outlook, byFeed }: Backlog, { feeds, waiting }: Standing): Record<'told' | 'all', Span[]> {
   const atOnce = groupBy(waiting, feedNameOf);
-  const parts = feeds.filter((feed) => left(feed) > 0).map((feed) => {
-    const unmade = unmadeOf(feed);
-    const name = feedNameOf(unmade);
-    const made = [...new Map([...(byFeed.get(name) ?? []), ...(atOnce.get(name) ?? [])].map((span) => [span.lastId, span])).values()];
-    const count = unmade.count + Math.max(0, feed.progress.counts.waiting - countOf(made));
-    const here = ({ provider }: Span) => provider === outlook.name;
-    return { made: made.filter(here), rest: count > 0 && here(unmade) ? [{ ...unmade, count }] : [] };
-  });
+  const parts = feeds
+    .filter((feed) => left(feed) > 0)
+    .map((feed) => {
+      const unmade = unmadeOf(feed);
+      const name = feedNameOf(unmade);
+      const made = [
+        ...new Map(
+          [...(byFeed.get(name) ?? []), ...(atOnce.get(name) ?? [])].map((span) => [span.lastId, span]),
+        ).values(),
+      ];
+      const count = unmade.count + Math.max(0, feed.progress.counts.waiting - countOf(made));
+      const here = ({ provider }: Span) => provider === outlook.name;
+      return { made: made.filter(here), rest: count > 0 && here(unmade) ? [{ ...unmade, count }] : [] };
+    });
   return {
     told: parts.flatMap(({ made, rest }) => (made.length > 0 ? made : rest)),
     all: parts.flatMap(({ made, rest }) => [...made, ...rest]),

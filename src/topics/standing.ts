@@ -1,7 +1,15 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { formatId, parseId } from '../basics/ids.js';
-import { type FinalState, locate, noMessages, type Span, type Supplier, stateOf, type Tx } from '../core/index.js';
+import {
+  type FinalState,
+  locate,
+  noMessages,
+  type Span,
+  type Supplier,
+  stateOf,
+  type Tx,
+} from '../core/index.js';
 import { among, insert, sql } from '../store/sql.js';
 import { addFallbacks } from './fallback-counts.js';
 import { type Feed, feedsOf } from './feed.js';

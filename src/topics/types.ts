@@ -11,7 +11,7 @@ import type { RetryOptions } from '../rules/schemas.js';
 import type { WaitingFor } from '../status/types.js';
 
 export interface Topic<Payload = unknown> {
-  /** Makes one recipient's payload just before the call, in the worker. */
+  /** Makes one recipient's payload just before the call, in the worker. It may be `async`. */
   render?(payload: Payload, recipient: { provider: string; to: string | undefined; data: unknown }): unknown;
 }
 
