@@ -203,7 +203,19 @@ export { type Search, searchMessages } from './reads/search.js';
 
 // Holds, suppressions, keys and the state of providers
 
+export {
+  applyIntents,
+  catchUpWith,
+  findIntents,
+  INTENTS_HINT,
+  type Intent,
+  lastIntent,
+  MESSAGES_SUBJECT,
+  recordIntent,
+  recordIntents,
+} from './commands/intents.js';
 export { MAX_DIGEST_BYTES } from './digests.js';
+export type { Cutoff } from './operation.js';
 export { toGate } from './tables/groups.js';
 export {
   ANNOUNCED,

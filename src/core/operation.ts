@@ -39,9 +39,13 @@ export interface Seams {
   /** Told, in the same transaction, of every change of state of a message that has an owner. */
   readonly owners: readonly ((lock: Lock, moves: readonly Move[]) => Promise<void>)[];
   readonly subscribers: Subscribers;
+  /** Each applies an intent's input. Where that takes several transactions, it returns the input for the next. */
+  readonly intents: Record<IntentKind, (tx: Tx, input: never) => Promise<object | undefined>>;
   /** The transaction is about to commit with `tx.events`. */
   publishEvents(tx: Tx): Promise<void>;
 }
+
+export type IntentKind = 'cancel' | 'subscribe' | 'unsubscribe' | 'publish';
 
 /** Makes messages just ahead of need, as publications do. */
 export interface Supplier {
@@ -58,6 +62,8 @@ export interface Supplier {
   uncounted(tx: Tx): Promise<Uncounted[]>;
   /** Cancels one batch of that. Begin with `after` at 0. */
   cancel(lock: Lock, selection: Selection, after: number): Promise<Swept>;
+  /** Where it stands now. */
+  cutoff(tx: Tx, now: number): Promise<Pick<Cutoff, 'lastPublication' | 'underWay'>>;
   /** Adds to the contents of its messages what it keeps for them. */
   complete(
     tx: Tx,
@@ -175,4 +181,16 @@ export interface Selection {
   lane?: LaneIndex;
   grp?: string;
   publicationId?: string;
+  /** For a cancel that is applied later than it was asked for. */
+  cutoff?: Cutoff;
+}
+
+/** Tells what had been sent or published by some moment from what came after. */
+export interface Cutoff {
+  at: number;
+  /** Above the id of any message then. The time alone would not order those of one instant. */
+  messageId: number;
+  lastPublication: number;
+  /** The publications that had deliveries still to make. */
+  underWay: string[];
 }

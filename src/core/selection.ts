@@ -1,5 +1,5 @@
-import { allOf, equals, type Sql, sql } from '../store/sql.js';
-import type { Selection } from './operation.js';
+import { allOf, among, equals, type Sql, sql } from '../store/sql.js';
+import type { Cutoff, Selection } from './operation.js';
 import { isInternal, publicationOf } from './source.js';
 import type { Span } from './span.js';
 
@@ -13,7 +13,12 @@ export function matching({ provider, lane, grp, publicationId }: Partial<Selecti
   );
 }
 
-/** The same test, for spans that are not rows. */
+/** A condition on `messages`. */
+export function madeBy({ at, messageId, underWay }: Cutoff): Sql {
+  return sql`((id < ${messageId} AND created_at <= ${at}) OR publication_id ${among(underWay, 'text')})`;
+}
+
+/** The same test as `matching`, for spans that are not rows. */
 export function matches(span: Span, { provider, lane, grp, publicationId }: Partial<Selection>): boolean {
   return (
     (provider === undefined ? !isInternal(span.provider) : span.provider === provider) &&

@@ -3,11 +3,14 @@ import {
   type AnyOperation,
   append,
   appendReplacing,
+  applyIntents,
   attend,
+  findIntents,
   findUnattended,
   followDigests,
   pollProviders,
   pull,
+  recordIntent,
   type Seams,
   settle,
   takeTurn,
@@ -18,6 +21,7 @@ import { erasureOperations } from '../erasure/operations.js';
 import { holdOperations } from '../holds/operations.js';
 import { keyOperations } from '../keys/operations.js';
 import { limitOperations } from '../limits/operations.js';
+import { applyCancel } from '../messages/cancel-later.js';
 import { messageOperations } from '../messages/operations.js';
 import { copyFailedDeliveries } from '../queues/dead-letters.js';
 import { queueOperations } from '../queues/operations.js';
@@ -26,7 +30,7 @@ import { scheduleOperations } from '../schedules/operations.js';
 import { sessionOperations } from '../sessions/operations.js';
 import { readStatus } from '../status/status.js';
 import { suppressionOperations } from '../suppressions/operations.js';
-import { publicationSupplier, topicOperations } from '../topics/operations.js';
+import { publicationSupplier, topicIntents, topicOperations } from '../topics/operations.js';
 import { followDeliveries } from '../topics/progress.js';
 import { publishEvents } from '../topics/publish.js';
 import { stillDead } from '../topics/still-dead.js';
@@ -41,6 +45,7 @@ import { probeWrite } from './storage-health.js';
 export const OPERATIONS: readonly AnyOperation[] = [
   ...[append, appendReplacing, takeTurn, pollProviders, findUnattended, attend, pull, settle],
   ...[announce, checkFormat, probeWrite, readStatus, prune],
+  ...[recordIntent, findIntents, applyIntents],
   ...messageOperations,
   ...addressOperations,
   ...erasureOperations,
@@ -60,5 +65,6 @@ export const SEAMS: Seams = {
   supplier: publicationSupplier,
   owners: [followDigests, copyFailedDeliveries, followDeliveries, hearOfCalls],
   subscribers: { stillDead, lock: lockTopicsOf, end: endSuppressed, restore: restoreSuppressed, followCalls },
+  intents: { cancel: applyCancel, ...topicIntents },
   publishEvents,
 };

@@ -12,6 +12,7 @@ import { Repeat } from '../runtime/repeat.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
 import { Dispatcher } from '../worker/dispatcher.js';
+import { IntentWatch } from '../worker/intent-watch.js';
 import type { Personalise } from '../worker/prepare-delivery.js';
 import { UnattendedWatch } from '../worker/unattended-watch.js';
 import { SIGNAL_RELAY } from '../workflows/signals.js';
@@ -141,6 +142,7 @@ export class Workers {
     const lanesOf = (name: string) => (name === SIGNAL_RELAY ? LANES : lanes).map(laneIndex);
     const dispatcher = new Dispatcher(runtime, providers, lanesOf, personalise);
     const scheduler = this.#parts.scheduler(lanes, dispatcher.checkIdle);
+    const intents = new IntentWatch(runtime);
     const presence = new Presence(runtime, this.#parts.declared);
     const unattended = new UnattendedWatch(
       runtime,
@@ -165,6 +167,7 @@ export class Workers {
       await Promise.all([
         scheduler.stop(),
         presence.stop(),
+        intents.stop(),
         unattended.stop(),
         tending.stop(),
         pruning.stop(),
@@ -183,6 +186,7 @@ export class Workers {
     this.#running.add(worker);
     try {
       await presence.start();
+      await intents.start();
       await scheduler.start();
       await unattended.start();
       await dispatcher.start();

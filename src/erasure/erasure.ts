@@ -3,6 +3,7 @@ import { canonicalJson } from '../basics/json.js';
 import { type GatunEvent, isInternal, parseExtra, type SubscriptionKey } from '../core/index.js';
 import { listProviders } from '../messages/read.js';
 import { keyOrSelf } from '../runtime/address-keys.js';
+import { settleIntents } from '../runtime/intents.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { ScheduleRow } from '../schedules/rows.js';
 import type { Schedule } from '../schedules/types.js';
@@ -48,6 +49,7 @@ export class Erasure {
   /** Whatever makes messages goes before them, and whatever tells of them goes after. */
   async run(): Promise<Erased> {
     const { group } = this.#target;
+    await settleIntents(this.#runtime);
     await this.#schedules();
     if (group) await this.#stopGroup(group);
     await this.#subscriptions();

@@ -11,10 +11,12 @@ import type { Named } from '../core/index.js';
 import { bytesOf, CALLER, MESSAGE_STATES, type Prepared, type Selection } from '../core/index.js';
 import { laneIndex } from '../rules/lanes.js';
 import { keysOf } from '../runtime/address-keys.js';
+import { settleIntents } from '../runtime/intents.js';
 import { OutcomeWatch } from '../runtime/outcome-watch.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { findWaiting, outcomeReader, PRUNED } from './awaited.js';
 import { resultOf } from './call.js';
+import { cancelLater, isNamed } from './cancel-later.js';
 import {
   addReceipt,
   cancelByName,
@@ -35,7 +37,7 @@ import {
   messageId,
   replayFields,
 } from './schemas.js';
-import type { CancelFilter, MessageFilter, MessagesApi } from './types.js';
+import type { CancelFilter, MessageFilter, MessagesApi, WriteOptions } from './types.js';
 
 const MAX_BATCH = 1_000_000;
 const MAX_BATCH_BYTES = 256 * 2 ** 20;
@@ -93,19 +95,31 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
     return [...names].map((name) => ({ ...toSelection(filter), provider: name }));
   }
 
-  async function cancelAll(filter: CancelFilter): Promise<number> {
+  async function cancel(target: string | CancelFilter, given?: WriteOptions) {
+    const options = checkWriteOptions(given);
+    const which =
+      typeof target === 'string' ? messageId(target) : await namedBy(validate(cancelSchema, target), options);
+    if (options.transaction) return runtime.run(cancelLater, which, options);
+    return { cancelled: await (Array.isArray(which) ? cancelAll(which) : runtime.run(cancelOne, which)) };
+  }
+
+  async function namedBy(filter: CancelFilter, options: WriteOptions): Promise<Named[]> {
     const { to, replaceKey } = filter;
     const keys = keysOf(runtime, to);
+    const selections = await selectionsOf(filter, await runtime.run(listProviders, undefined, options));
+    return selections.map((selection) => ({
+      ...selection,
+      replaceKey,
+      address: keys.get(selection.provider) ?? to,
+    }));
+  }
+
+  async function cancelAll(selections: readonly Named[]): Promise<number> {
+    await settleIntents(runtime);
     let count = 0;
-    for (const selection of await selectionsOf(filter, await runtime.run(listProviders, undefined))) {
-      if (to === undefined && replaceKey === undefined)
-        for (const step of [cancelUnmade, cancelMany]) count += await runtime.sweep(step, { selection });
-      else
-        count += await cancelAllNamed({
-          ...selection,
-          replaceKey,
-          address: keys.get(selection.provider) ?? to,
-        });
+    for (const selection of selections) {
+      if (isNamed(selection)) count += await cancelAllNamed(selection);
+      else for (const step of [cancelUnmade, cancelMany]) count += await runtime.sweep(step, { selection });
     }
     return count;
   }
@@ -196,11 +210,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       });
     },
 
-    cancel: async (target) => ({
-      cancelled: await (typeof target === 'string'
-        ? runtime.run(cancelOne, messageId(target))
-        : cancelAll(validate(cancelSchema, target))),
-    }),
+    cancel: cancel as MessagesApi<Providers>['cancel'],
 
     replay: async (target) => ({
       replayed: await (typeof target === 'string'

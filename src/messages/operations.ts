@@ -1,6 +1,7 @@
 import type { AnyOperation } from '../core/index.js';
 import { findStranded, findWaiting } from './awaited.js';
 import { readFinished } from './call.js';
+import { cancelLater } from './cancel-later.js';
 import {
   addReceipt,
   cancelByName,
@@ -15,5 +16,15 @@ import { getMessage, listMessages, listProviders } from './read.js';
 
 export const messageOperations: readonly AnyOperation[] = [
   ...[readFinished, findStranded, findWaiting, getMessage, listMessages, listProviders],
-  ...[cancelOne, cancelUnmade, cancelMany, cancelByName, expire, replayOne, replayMany, addReceipt],
+  ...[
+    cancelOne,
+    cancelUnmade,
+    cancelMany,
+    cancelByName,
+    cancelLater,
+    expire,
+    replayOne,
+    replayMany,
+    addReceipt,
+  ],
 ];

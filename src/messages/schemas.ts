@@ -60,13 +60,23 @@ export function messageId(publicId: string): ParsedId {
   return id;
 }
 
-const writeOptionsSchema = fields({
-  transaction: z.custom<Transaction>((value) => Object(value) === value, 'give a pg client').optional(),
-});
+export const writeFields = {
+  transaction: z
+    .custom<Transaction>((value) => Object(value) === value, 'give an open transaction')
+    .optional(),
+};
+const writeOptionsSchema = fields(writeFields);
 
 export function checkWriteOptions(options: unknown): WriteOptions {
-  if (options === undefined) return {};
-  if ('query' in Object(options))
+  return options === undefined ? {} : validate(writeOptionsSchema, refuseClient(options));
+}
+
+/** For options that may have a `transaction`, which is easily given in their place. */
+export function refuseClient<Options>(options: Options): Options {
+  if (
+    typeof options === 'function' ||
+    ['query', 'selectFrom', '$queryRaw'].some((name) => name in Object(options))
+  )
     throw invalid('options', 'is a database client; give { transaction: client }');
-  return validate(writeOptionsSchema, options);
+  return options;
 }

@@ -175,6 +175,8 @@ export interface MessagesApi<P extends Providers, C extends string = string> {
   get(id: string): Promise<MessageView | undefined>;
   /** Newest first. */
   listMessages(query?: MessageQuery): Promise<Page<MessageSummary>>;
+  /** Takes effect just after your commit, so it has no count to give. It spares whatever is sent after it. */
+  cancel(target: string | CancelFilter, options: Required<WriteOptions>): Promise<void>;
   /** Cancels one waiting message, or all that match, publications' deliveries included. A call under way is left to finish. */
   cancel(target: string | CancelFilter): Promise<{ cancelled: number }>;
   /** Queues one failed message again, or all that match, within their original deadlines. */

@@ -17,6 +17,8 @@ export interface Db {
   writeKeys(inserts: readonly Sql[]): Promise<number>;
   /** The database's time in milliseconds, as an expression. */
   readonly time: Sql;
+  /** Inside a caller's own transaction, which may stay open and so must lock nothing: its id, as an expression. */
+  readonly callersId?: Sql;
   /** The first of `count` message ids in a row. */
   reserveIds(count: number): Promise<number>;
   /** Tells the other processes, after the commit, that there is news. It may be lost, so they poll too. */
@@ -79,8 +81,13 @@ export function ranOutOfPatience(error: unknown): boolean {
 
 export const EVERYTHING = '*';
 
-/** A `pg` client on which the caller has run `BEGIN`. */
-export interface Transaction {
-  // biome-ignore lint/suspicious/noExplicitAny: matches every overload of pg's own query
-  query(...args: any[]): any;
-}
+/** An open transaction of `pg` (a client after `BEGIN`), Prisma, Drizzle, Kysely, postgres.js or Knex. */
+export type Transaction =
+  | { query: Method; escapeLiteral: Method }
+  | { $queryRawUnsafe: Method }
+  | { rollback: Method; execute: Method }
+  | { isTransaction: true; executeQuery: Method }
+  | { savepoint: Method; unsafe: Method }
+  | { savepoint: Method; raw: Method };
+
+type Method = (...args: never[]) => unknown;

@@ -1,15 +1,23 @@
 import { z } from 'zod';
 import type { Providers } from '../adapters/adapter.js';
-import { must, notFound } from '../basics/errors.js';
+import { invalid, must, notFound } from '../basics/errors.js';
 import { GroupCommit } from '../basics/group-commit.js';
 import { parseId } from '../basics/ids.js';
 import { toJson } from '../basics/json.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { isoTime } from '../basics/time.js';
 import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/validate.js';
+import { recordIntent } from '../core/index.js';
 import { KeyedCommit } from '../messages/keyed-commit.js';
-import { addressSchema, checkWriteOptions, groupSchema, parseSubscriptionId } from '../messages/schemas.js';
-import type { MessagesApi } from '../messages/types.js';
+import {
+  addressSchema,
+  checkWriteOptions,
+  groupSchema,
+  parseSubscriptionId,
+  refuseClient,
+  writeFields,
+} from '../messages/schemas.js';
+import type { MessagesApi, WriteOptions } from '../messages/types.js';
 import { keyed, keysOf, optOutKey } from '../runtime/address-keys.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { discardCohorts } from './cohorts.js';
@@ -20,9 +28,10 @@ import { probe } from './probe.js';
 import { getPublication, listPublications, stopPublication } from './publications.js';
 import { publish } from './publish.js';
 import { getSubscription, listSubscriptions } from './read-subscriptions.js';
+import { concernsProvider } from './subscription-limits.js';
 import { type PreparedSubscription, subscribe, unsubscribe } from './subscriptions.js';
 import { createTopics, dropTopic, getTopic, listTopics } from './topics.js';
-import { SUBSCRIPTION_STATES, type Topics, type TopicsApi } from './types.js';
+import { SUBSCRIPTION_STATES, type SubscriptionInput, type Topics, type TopicsApi } from './types.js';
 
 const topicSchema = fields({
   render: z.custom((value) => typeof value === 'function', 'give a function').optional(),
@@ -42,11 +51,13 @@ const subscriptionsSchema = fields({
   state: z.enum(SUBSCRIPTION_STATES).optional(),
 });
 const purposeSchema = fields({ ...addressedSchema.shape, topic: nameSchema });
-const leaveSchema = fields({ optOut: z.boolean().default(false) });
+const leaveSchema = fields({ ...writeFields, optOut: z.boolean().default(false) });
 const probeSchema = fields({
   payload: z.unknown().optional(),
   sample: z.int().min(1).max(10_000).default(100),
 });
+
+type Api = TopicsApi<Providers, Topics>;
 
 const MAX_METADATA_BYTES = 256 * 1024;
 const nameOf = (topic: string) => validate(nameSchema, topic, 'topic');
@@ -55,7 +66,7 @@ export async function topicsFeature(
   runtime: Runtime,
   topics: Topics,
   messages: Pick<MessagesApi<Providers>, 'cancel'>,
-): Promise<{ api: TopicsApi<Providers, Topics>; close(): Promise<void> }> {
+): Promise<{ api: Api; close(): Promise<void> }> {
   const names = Object.keys(topics);
   for (const name of names) validate(topicSchema, topics[name], `topics.${name}`);
   if (names.length > 0) await runtime.run(createTopics, { names });
@@ -76,7 +87,38 @@ export async function topicsFeature(
     return { provider, owner, ...key };
   }
 
-  const api: TopicsApi<Providers, Topics> = {
+  async function join(topic: string, input: SubscriptionInput, given?: WriteOptions) {
+    const options = checkWriteOptions(given);
+    const prepared = await prepareSubscription(runtime, topic, input);
+    if (!options.transaction) return subscribing.add(prepared, 1 / 200);
+    if (prepared.spareSecret && !input.secret)
+      throw invalid(
+        'secret',
+        'give one, since a subscribe in a transaction cannot return the one that Gatun would make',
+      );
+    const provider = concernsProvider(prepared) ? prepared.provider : undefined;
+    return runtime.run(
+      recordIntent,
+      { subject: topic, kind: 'subscribe', provider, input: prepared },
+      options,
+    );
+  }
+
+  async function leave(name: string, given: unknown, options: unknown = {}) {
+    const { transaction, optOut } = validate(leaveSchema, refuseClient(options));
+    const topic = nameOf(name);
+    const target =
+      typeof given === 'string'
+        ? parseSubscriptionId(given)
+        : await identityOf(validate(addressedSchema, given), optOut);
+    const input = target && { topic, target, optOut };
+    if (!transaction) return { removed: input ? await runtime.run(unsubscribe, input) : false };
+    return (
+      input && runtime.run(recordIntent, { subject: topic, kind: 'unsubscribe', input }, { transaction })
+    );
+  }
+
+  const api: Api = {
     async createTopic(name, options = {}) {
       const metadata = toJson(validate(createSchema, options).metadata, 'metadata', MAX_METADATA_BYTES);
       await runtime.run(createTopics, { names: [nameOf(name)], metadata });
@@ -91,8 +133,8 @@ export async function topicsFeature(
     getTopic: async (name) => runtime.run(getTopic, nameOf(name)),
     listTopics: async (query = {}) => runtime.run(listTopics, validate(pageSchema, query)),
 
-    subscribe: async (topic, input) =>
-      subscribing.add(await prepareSubscription(runtime, topic, input), 1 / 200),
+    subscribe: join as Api['subscribe'],
+    unsubscribe: leave as Api['unsubscribe'],
 
     async importSubscribers(topic, options, subscribers) {
       const { provider, cohort = `import of ${isoTime(runtime.clock.now()).slice(0, 19)}Z` } = validate(
@@ -104,15 +146,6 @@ export async function topicsFeature(
         { topic: nameOf(topic), provider: await runtime.find(provider), label: cohort },
         subscribers,
       );
-    },
-
-    async unsubscribe(topic, given, options = {}) {
-      const leaving = { topic: nameOf(topic), ...validate(leaveSchema, options) };
-      const target =
-        typeof given === 'string'
-          ? parseSubscriptionId(given)
-          : await identityOf(validate(addressedSchema, given), leaving.optOut);
-      return { removed: target ? await runtime.run(unsubscribe, { ...leaving, target }) : false };
     },
 
     async getSubscription(target) {

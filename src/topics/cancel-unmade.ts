@@ -1,5 +1,6 @@
 import { must } from '../basics/errors.js';
-import { parseId } from '../basics/ids.js';
+import { formatId, parseId } from '../basics/ids.js';
+import { HOUR } from '../basics/time.js';
 import { countUnmade, type Lock, type Supplier } from '../core/index.js';
 import { Shuffle } from '../rules/shuffle.js';
 import { allOf, among, equals, FOR_UPDATE, type Sql, sql } from '../store/sql.js';
@@ -16,11 +17,11 @@ const PUBLICATIONS_PER_BATCH = 200;
 /** Cancels the deliveries that match a filter and that their publications have not made yet. */
 export const cancelUnmadeDeliveries: Supplier['cancel'] = async (lock, selection, after) => {
   const { db, provider } = lock;
-  const { lane, grp, publicationId } = selection;
+  const { lane, grp, publicationId, cutoff } = selection;
   const only = publicationId === undefined ? undefined : (parseId('pub', publicationId)?.id ?? 0);
   // A publication for later needs its feeds to keep what was cancelled apart from the rest.
   const unstarted = sql`
-    due_at IS NOT NULL AND ${allOf(equals('lane', lane), equals('grp', grp), equals('id', only), equals('salt', parseId('pub', publicationId ?? '')?.salt))} AND EXISTS (
+    due_at IS NOT NULL AND ${allOf(cutoff && sql`id <= ${cutoff.lastPublication}`, equals('lane', lane), equals('grp', grp), equals('id', only), equals('salt', parseId('pub', publicationId ?? '')?.salt))} AND EXISTS (
       SELECT 1 FROM gatun.topics t JOIN gatun.cohorts c ON c.topic_id = t.id
       WHERE t.name = publications.topic AND c.provider = ${provider} AND c.stage = 'open' AND c.size > 0)
     ORDER BY due_at LIMIT ${STARTED_AT_ONCE} ${FOR_UPDATE}`;
@@ -32,7 +33,7 @@ export const cancelUnmadeDeliveries: Supplier['cancel'] = async (lock, selection
 
   const atWork = sql`
     FROM gatun.feeds WHERE provider = ${provider} AND stage <> 'done' AND publication > ${after}
-      AND ${allOf(equals('lane', lane), equals('publication', only))}`;
+      AND ${allOf(cutoff && sql`publication <= ${cutoff.lastPublication}`, equals('lane', lane), equals('publication', only))}`;
   const ids = (
     await db.tuples<[number]>(
       sql`SELECT DISTINCT publication ${atWork} ORDER BY publication LIMIT ${PUBLICATIONS_PER_BATCH}`,
@@ -58,6 +59,20 @@ export const cancelUnmadeDeliveries: Supplier['cancel'] = async (lock, selection
   );
   if (count > 0) lock.notify();
   return { count, next: ids[PUBLICATIONS_PER_BATCH - 1] };
+};
+
+/** A publication that falls due within the hour counts as under way, since it may start before a cancel is applied. */
+export const cutOffPublications: Supplier['cutoff'] = async ({ db }, now) => {
+  const underWay = sql`
+    SELECT publication FROM gatun.feeds WHERE stage <> 'done'
+    UNION SELECT id FROM gatun.publications WHERE due_at IS NOT NULL AND due_at <= ${now + HOUR}`;
+  const [last, rows] = await Promise.all([
+    db.one<{ id: number | null }>(sql`SELECT MAX(id) AS id FROM gatun.publications`),
+    db.tuples<[salt: number, id: number]>(
+      sql`SELECT salt, id FROM gatun.publications WHERE id ${among(underWay)}`,
+    ),
+  ]);
+  return { lastPublication: last?.id ?? 0, underWay: rows.map(([salt, id]) => formatId('pub', salt, id)) };
 };
 
 /** Counts a group's subscribers as cancelled now. The feed passes over them when it comes to them. */

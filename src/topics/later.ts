@@ -78,7 +78,14 @@ export function requireZones({ timing }: PreparedPublication, { reaches }: Sched
 
 type Row = PublicationRow & Record<'payload' | 'payloads', string | null>;
 
-function toPrepared(row: Row): PreparedPublication {
+/** Deletes a publication that has neither started nor been cancelled, and returns it. */
+export function takeUnstarted({ db }: Tx, id: number, dueAt: number): Promise<Row | undefined> {
+  return db.one(
+    sql`DELETE FROM gatun.publications WHERE id = ${id} AND due_at = ${dueAt} RETURNING ${PUBLICATION}, payload, payloads`,
+  );
+}
+
+export function toPrepared(row: Row): PreparedPublication {
   const { topic, lane, attributes, grp, payload, payloads } = row;
   return {
     topic,

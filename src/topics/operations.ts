@@ -1,14 +1,21 @@
-import type { AnyOperation, Supplier } from '../core/index.js';
-import { cancelUnmadeDeliveries } from './cancel-unmade.js';
+import type { AnyOperation, Supplier, Tx } from '../core/index.js';
+import { cancelUnmadeDeliveries, cutOffPublications } from './cancel-unmade.js';
 import { discardCohort } from './cohorts.js';
 import { applyImportUpdates, beginImport, completeImport, importRows } from './imports.js';
 import { NEXT_DUE_AT, wakePublications } from './later.js';
 import { completeDeliveries } from './publication-contents.js';
 import { getPublication, listPublications, readProbe, stopPublication } from './publications.js';
-import { publish } from './publish.js';
+import { publish, publishPostponed } from './publish.js';
 import { getSubscription, listSubscriptions } from './read-subscriptions.js';
 import { madeAtOnce, notePruned } from './standing.js';
-import { subscribe, unsubscribe } from './subscriptions.js';
+import {
+  type Leaving,
+  leave,
+  type PreparedSubscription,
+  subscribe,
+  subscribeAll,
+  unsubscribe,
+} from './subscriptions.js';
 import { HAS_FEEDS_AT_WORK, HAS_NEW_FEEDS, supply, unexpanded } from './supply.js';
 import { createTopics, dropTopic, getTopic, listTopics } from './topics.js';
 
@@ -28,7 +35,15 @@ export const publicationSupplier: Supplier = {
   supply,
   uncounted: unexpanded,
   cancel: cancelUnmadeDeliveries,
+  cutoff: cutOffPublications,
   complete: completeDeliveries,
   madeAtOnce,
   notePruned,
+};
+
+export const topicIntents = {
+  subscribe: async (tx: Tx, subscription: PreparedSubscription) =>
+    void (await subscribeAll(tx, [subscription])),
+  unsubscribe: async (tx: Tx, leaving: Leaving) => void (await leave(tx, leaving)),
+  publish: publishPostponed,
 };

@@ -1,27 +1,39 @@
 import { must, notFound } from '../basics/errors.js';
-import { idFormatter, newSalt } from '../basics/ids.js';
+import { idFormatter, newSalt, parseId } from '../basics/ids.js';
+import { HOUR } from '../basics/time.js';
 import {
   appendDeliveries,
+  catchUpWith,
   claimFor,
   claimKeys,
   type Deliveries,
   EVENTS_TOPIC,
+  lastIntent,
   operation,
   type Recipient,
   type Reserved,
   readTime,
+  recordIntents,
   reserveDeliveries,
   type Tx,
 } from '../core/index.js';
 import { type LaneIndex, laneIndex, URGENT } from '../rules/lanes.js';
 import { among, insert, sql } from '../store/sql.js';
 import { type Audience, findAudiences, MADE_AT_ONCE, type Reach, readTopics } from './audience.js';
+import { cancelUnstarted } from './cancel-unstarted.js';
 import { insertFeeds } from './feed.js';
-import { findSchedules, requireZones, type Schedule, startPublications } from './later.js';
+import {
+  findSchedules,
+  requireZones,
+  type Schedule,
+  startPublications,
+  takeUnstarted,
+  toPrepared,
+} from './later.js';
 import { findBusyLines, lineOf } from './lines.js';
 import { lineFor, newFeed, type Stored, termsFor } from './new-feed.js';
 import type { PreparedPublication } from './prepare-publication.js';
-import type { CohortRow, Made } from './rows.js';
+import type { CohortRow, Made, Timing } from './rows.js';
 import { toRecipient } from './subscribers.js';
 import { findWithdrawnPublications } from './withdrawn.js';
 
@@ -37,15 +49,59 @@ export async function storePublications(
   tx: Tx,
   publications: readonly PreparedPublication[],
 ): Promise<Published[]> {
-  const [now, topics] = await Promise.all([
+  const names = publications.map(({ topic }) => topic);
+  let [isBehind, now, topics] = await Promise.all([
+    lastIntent(tx.db, names),
     readTime(tx),
-    readTopics(
-      tx,
-      publications.map(({ topic }) => topic),
-    ),
+    readTopics(tx, names),
   ]);
-  for (const { topic } of publications) if (!topics.has(topic)) throw notFound('topic', topic);
+  if (isBehind && tx.db.callersId) return publishBehindIntents(tx, must(publications[0]), topics, now);
+  if (isBehind) {
+    await catchUpWith(tx, names);
+    topics = await readTopics(tx, names);
+  }
+  for (const name of names) if (!topics.has(name)) throw notFound('topic', name);
   return store(tx, publications, await findAudiences(tx, publications, topics), now);
+}
+
+interface Postponed {
+  topic: string;
+  id: number;
+  /** With the id, it tells this publication from an earlier one whose key it repeated. */
+  dueAt: number;
+  timing?: Timing;
+}
+
+/**
+ * The topic's subscriptions are about to change, and a caller's transaction cannot apply that. So its publication
+ * is stored as one for later, and an intent behind those changes publishes it.
+ */
+async function publishBehindIntents(
+  tx: Tx,
+  given: PreparedPublication,
+  topics: Awaited<ReturnType<typeof readTopics>>,
+  now: number,
+): Promise<Published[]> {
+  const { topic, timing, subscription } = given;
+  const isDue = !subscription && (!timing || ('at' in timing && timing.at <= now));
+  const dueAt = Math.floor(now) + HOUR;
+  const publications = [isDue ? { ...given, timing: { at: dueAt } } : given];
+  const audiences = topics.has(topic)
+    ? await findAudiences(tx, publications, topics)
+    : [{ size: 0, reaches: [] }];
+  const published = await store(tx, publications, audiences, now);
+  const input: Postponed = { topic, id: must(parseId('pub', must(published[0]).id)).id, dueAt, timing };
+  if (isDue) recordIntents(tx.db, [{ subject: topic, kind: 'publish', input }]);
+  return published;
+}
+
+export async function publishPostponed(tx: Tx, { topic, id, dueAt, timing }: Postponed): Promise<undefined> {
+  const topics = await readTopics(tx, [topic]);
+  if (topics.size === 0) return void (await cancelUnstarted(tx, sql`id = ${id}`));
+  const row = await takeUnstarted(tx, id, dueAt);
+  if (!row) return;
+  const publications = [{ ...toPrepared(row), timing }];
+  await store(tx, publications, await findAudiences(tx, publications, topics), row.createdAt, row);
 }
 
 /** Publishes the transaction's events on `gatun.events`, if anyone has subscribed. */
@@ -190,6 +246,7 @@ async function store(
   publications: readonly PreparedPublication[],
   audiences: readonly Audience[],
   now: number,
+  known?: { id: number; salt: number },
 ): Promise<Published[]> {
   const { db } = tx;
   const plans = await planAll(tx, publications, audiences);
@@ -198,9 +255,9 @@ async function store(
     plans.flatMap(({ atOnce }) => atOnce),
   );
   const rows = plans.map((plan) => toRow(plan, reserved, now));
-  const salt = newSalt();
+  const salt = known?.salt ?? newSalt();
   const inserted = await db.tuples<[number]>(sql`
-    ${insert('publications', rows, PUBLICATION_TYPES, { salt, createdAt: now, pruneCheckAt: now })} RETURNING id`);
+    ${insert('publications', rows, PUBLICATION_TYPES, { ...(known && { id: known.id }), salt, createdAt: now, pruneCheckAt: now })} RETURNING id`);
   const ids = inserted.flat().sort((a, b) => a - b);
   const toPublicId = idFormatter('pub', salt);
   const stored = plans.map((plan, index): Stored & { plan: Plan } => {

@@ -1,6 +1,7 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import {
+  catchUpWith,
   lockProvider,
   operation,
   readTime,
@@ -38,6 +39,14 @@ export function byIdentity({ provider, address, owner }: Identity): Sql {
 // the topic's cohort of single subscriptions, then a subscription.
 
 export const subscribe = operation('topics.subscribe', 'write', async (tx, all: PreparedSubscription[]) => {
+  await catchUpWith(
+    tx,
+    all.map(({ topic }) => topic),
+  );
+  return subscribeAll(tx, all);
+});
+
+export async function subscribeAll(tx: Tx, all: PreparedSubscription[]): Promise<Subscribed[]> {
   const toLock = new Set(all.filter(concernsProvider).map(({ provider }) => provider));
   for (const provider of [...toLock].sort()) await lockProvider(tx, provider);
   const byCohort = groupBy([...all.entries()], ([, { topic, provider }]) => `${topic} ${provider}`);
@@ -51,7 +60,7 @@ export const subscribe = operation('topics.subscribe', 'write', async (tx, all: 
     for (const [index, given] of own) results[index] = await subscribeOne(tx, singles, given, now);
   }
   return results;
-});
+}
 
 async function subscribeOne(
   tx: Tx,
@@ -145,40 +154,41 @@ export async function saveAsReachable(
 
 type Addressed = Identity & { spelling?: string | null };
 
-interface Leaving {
+export interface Leaving {
   topic: string;
   target: SubscriptionKey | Addressed;
   optOut: boolean;
 }
 
-export const unsubscribe = operation(
-  'topics.unsubscribe',
-  'write',
-  async (tx, { topic, target, optOut }: Leaving) => {
-    const { db } = tx;
-    // A link in an old mail works after the subscription, or the topic, has been removed.
-    if (optOut && !('cohort' in target)) recordOptOut(tx, topic, target);
-    const topicId = (await findTopic(tx, topic))?.id;
-    if (topicId === undefined) return false;
-    const which = 'cohort' in target ? byKey(target) : byIdentity(target);
-    const find = sql`SELECT * FROM gatun.subscriptions WHERE ${which} AND topic_id = ${topicId}`;
-    const seen = await db.one<SubscriptionRow>(find);
-    const provider = seen?.provider ?? (optOut && 'provider' in target ? target.provider : undefined);
-    if (provider === undefined) return false;
-    if (seen && hasLimit(seen)) await lockProvider(tx, provider);
-    // An import takes this lock too, so it either sees the opt-out or has its row seen here.
-    await lockSingles(tx, topicId, provider);
-    const before = await db.one<SubscriptionRow>(sql`${find} ${FOR_UPDATE}`);
-    if (!before || (before.ended === 'optOut' && !optOut)) return false;
-    if (optOut) recordOptOut(tx, topic, before);
-    await changeSubscriptions(tx, [optOut ? optingOut(before) : { before }]);
-    if (before.ended) {
-      const own = sql`address = ${before.address} AND provider = ${provider} AND grp = ${ownScope(before)}`;
-      db.write(sql`DELETE FROM gatun.suppressions WHERE ${own}`);
-    }
-    return optOut ? !before.ended : true;
-  },
-);
+export const unsubscribe = operation('topics.unsubscribe', 'write', async (tx, leaving: Leaving) => {
+  await catchUpWith(tx, [leaving.topic]);
+  return leave(tx, leaving);
+});
+
+export async function leave(tx: Tx, { topic, target, optOut }: Leaving): Promise<boolean> {
+  const { db } = tx;
+  // A link in an old mail works after the subscription, or the topic, has been removed.
+  if (optOut && !('cohort' in target)) recordOptOut(tx, topic, target);
+  const topicId = (await findTopic(tx, topic))?.id;
+  if (topicId === undefined) return false;
+  const which = 'cohort' in target ? byKey(target) : byIdentity(target);
+  const find = sql`SELECT * FROM gatun.subscriptions WHERE ${which} AND topic_id = ${topicId}`;
+  const seen = await db.one<SubscriptionRow>(find);
+  const provider = seen?.provider ?? (optOut && 'provider' in target ? target.provider : undefined);
+  if (provider === undefined) return false;
+  if (seen && hasLimit(seen)) await lockProvider(tx, provider);
+  // An import takes this lock too, so it either sees the opt-out or has its row seen here.
+  await lockSingles(tx, topicId, provider);
+  const before = await db.one<SubscriptionRow>(sql`${find} ${FOR_UPDATE}`);
+  if (!before || (before.ended === 'optOut' && !optOut)) return false;
+  if (optOut) recordOptOut(tx, topic, before);
+  await changeSubscriptions(tx, [optOut ? optingOut(before) : { before }]);
+  if (before.ended) {
+    const own = sql`address = ${before.address} AND provider = ${provider} AND grp = ${ownScope(before)}`;
+    db.write(sql`DELETE FROM gatun.suppressions WHERE ${own}`);
+  }
+  return optOut ? !before.ended : true;
+}
 
 export function optingOut(before: SubscriptionRow) {
   return { before, after: { ...before, ended: 'optOut' as const, extra: null }, canCatchUp: false };

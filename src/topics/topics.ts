@@ -2,7 +2,7 @@ import { groupBy, sum } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { toPage } from '../basics/page.js';
 import { isoTime } from '../basics/time.js';
-import { operation, type Tx } from '../core/index.js';
+import { catchUpWith, operation, type Tx } from '../core/index.js';
 import { among, sql } from '../store/sql.js';
 import { cancelUnstarted } from './cancel-unstarted.js';
 import { dropCohorts } from './cohorts.js';
@@ -34,6 +34,7 @@ export const createTopics = operation(
 
 /** Returns the topic's cohorts, whose subscriptions are then deleted a batch at a time. */
 export const dropTopic = operation('topics.drop', 'write', async (tx, name: string) => {
+  await catchUpWith(tx, [name]);
   const topic = await tx.db.one<TopicRow>(sql`DELETE FROM gatun.topics WHERE name = ${name} RETURNING id`);
   await cancelUnstarted(tx, sql`topic = ${name}`);
   return topic && dropCohorts(tx, sql`topic_id = ${topic.id}`);

@@ -176,6 +176,12 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
   deleteTopic(name: string): Promise<void>;
   getTopic(name: string): Promise<TopicSummary | undefined>;
   listTopics(query?: PageQuery): Promise<Page<TopicSummary>>;
+  /** Takes effect just after your commit, so it has no id to give. */
+  subscribe(
+    topic: string,
+    subscription: SubscriptionInput<keyof P & string>,
+    options: Required<WriteOptions>,
+  ): Promise<void>;
   /** Creates the topic if need be. Subscribing the same provider, address and owner again replaces the settings. */
   subscribe(topic: string, subscription: SubscriptionInput<keyof P & string>): Promise<Subscribed>;
   /**
@@ -187,6 +193,12 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
     options: { provider: keyof P & string; cohort?: string },
     subscribers: AsyncIterable<ImportedSubscriber> | Iterable<ImportedSubscriber>,
   ): Promise<{ cohort: string; added: number; existing: number }>;
+  /** Takes effect just after your commit. */
+  unsubscribe(
+    topic: string,
+    target: string | { provider: keyof P & string; to?: string; owner?: string },
+    options: { optOut?: boolean } & Required<WriteOptions>,
+  ): Promise<void>;
   /** By id, or by provider and address. With `optOut`, no later import subscribes the address again. */
   unsubscribe(
     topic: string,

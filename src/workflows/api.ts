@@ -6,7 +6,8 @@ import { type ParsedId, parseId } from '../basics/ids.js';
 import { SECOND } from '../basics/time.js';
 import { fields, nameSchema, pageFields, refuseOptions, validate } from '../basics/validate.js';
 import { KeyedCommit } from '../messages/keyed-commit.js';
-import { groupSchema, keySchema } from '../messages/schemas.js';
+import { checkWriteOptions, groupSchema, keySchema, refuseClient } from '../messages/schemas.js';
+import type { WriteOptions } from '../messages/types.js';
 import { OutcomeWatch } from '../runtime/outcome-watch.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Status } from '../status/types.js';
@@ -114,8 +115,7 @@ export async function workflowsFeature(
     },
 
     async startRun(name, input, given = {}) {
-      if (typeof given !== 'object' || given === null) throw invalid('options', 'give an object');
-      const { transaction, ...options } = given;
+      const { transaction, options } = splitOptions(given);
       const prepared = prepareRun(runtime, workflows, name, input, options);
       if (transaction) return run(must((await runtime.run(startRuns, [prepared], { transaction }))[0]));
       return run(await starting.add(prepared, weightOf(prepared.input)));
@@ -157,8 +157,7 @@ export async function workflowsFeature(
     },
 
     async signal(key, value, given = {}) {
-      if (typeof given !== 'object' || given === null) throw invalid('options', 'give an object');
-      const { transaction, ...options } = given;
+      const { transaction, options } = splitOptions(given);
       const prepared = prepareSignal(runtime, key, value, options);
       if (transaction) await runtime.run(sendSignals, [prepared], { transaction });
       else await signalling.add(prepared, weightOf(prepared.value));
@@ -188,6 +187,12 @@ export async function workflowsFeature(
       runner.close();
     },
   };
+}
+
+function splitOptions(given: WriteOptions) {
+  if (typeof refuseClient(given) !== 'object' || given === null) throw invalid('options', 'give an object');
+  const { transaction, ...options } = given;
+  return { ...checkWriteOptions({ transaction }), options };
 }
 
 function weightOf(value: string): number {

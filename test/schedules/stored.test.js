@@ -14,7 +14,16 @@ onEachStore((store) => {
     const fake = fakeHandler({ clock });
     const providers = { push: fake.provider(), sms: handler(() => {}) };
     const open = (config) => store.open({ ...place, clock, providers, ...config });
-    return { clock, open, fake, take: () => fake.arrivals.splice(0).map(({ to }) => to).sort() };
+    return {
+      clock,
+      open,
+      fake,
+      take: () =>
+        fake.arrivals
+          .splice(0)
+          .map(({ to }) => to)
+          .sort(),
+    };
   }
 
   test('three workers fire each of 1,200 stored schedules once, in its group', async () => {
@@ -22,7 +31,9 @@ onEachStore((store) => {
     const all = [await open(), await open(), await open()];
     for (const each of all) await each.startWorker();
     const names = range(1200).map((index) => `s${index}`);
-    await Promise.all(names.map((name, index) => all[index % 3].putSchedule(name, sending(name, { group: `g${index % 9}` }))));
+    await Promise.all(
+      names.map((name, index) => all[index % 3].putSchedule(name, sending(name, { group: `g${index % 9}` }))),
+    );
     await clock.advance('59s');
     expect(take()).toEqual([]);
     await clock.advance('30s');
@@ -50,9 +61,11 @@ onEachStore((store) => {
       { deleted: true },
       { deleted: false },
     ]);
-    expect(await gatun.workOnce({ maxDuration: '1s' })).toEqual({ nextDueAt: new Date('2030-01-01T02:00:00Z') });
+    expect(await gatun.workOnce({ maxDuration: '1s' })).toEqual({
+      nextDueAt: new Date('2030-01-01T02:00:00Z'),
+    });
     expect(take()).toEqual(['new']);
-    expect(await gatun.getSchedule("paused")).toMatchObject({
+    expect(await gatun.getSchedule('paused')).toMatchObject({
       ...sending('paused'),
       name: 'paused',
       stored: true,
@@ -87,7 +100,8 @@ onEachStore((store) => {
       refused: { send: { provider: 'push', category: 'news' } },
       fine: { send: { provider: 'push', to: 'fine' } },
     };
-    for (const [name, action] of Object.entries(actions)) await full.putSchedule(name, hourly({ send: undefined, ...action }));
+    for (const [name, action] of Object.entries(actions))
+      await full.putSchedule(name, hourly({ send: undefined, ...action }));
     const logger = { ...quietLogger, error: ({ schedule }) => errors.push(schedule) };
     await (await open({ logger })).startWorker();
     await clock.advance('90s');
@@ -104,13 +118,19 @@ onEachStore((store) => {
     const plain = await open();
     const worker = await configured.startWorker();
     for (const gatun of [configured, plain]) {
-      await expect(gatun.putSchedule('own', hourly())).rejects.toMatchObject({ code: 'conflict', field: 'name' });
+      await expect(gatun.putSchedule('own', hourly())).rejects.toMatchObject({
+        code: 'conflict',
+        field: 'name',
+      });
       await expect(gatun.deleteSchedule('own')).rejects.toMatchObject({ code: 'conflict', field: 'name' });
     }
     await worker.stop();
     await plain.deleteSchedule('own');
     await plain.putSchedule('own', hourly({ lane: 'urgent' }));
-    await expect(open({ schedules: { own: hourly() } })).rejects.toMatchObject({ code: 'conflict', field: 'schedules.own' });
+    await expect(open({ schedules: { own: hourly() } })).rejects.toMatchObject({
+      code: 'conflict',
+      field: 'schedules.own',
+    });
     for (const [field, more] of [
       ['cron', { cron: 'soon' }],
       ['group', { group: undefined }],
@@ -131,7 +151,10 @@ onEachStore((store) => {
     const gatun = await cluster().open();
     await gatun.putSchedule('grouped', hourly({ send: { provider: 'push', group: 'acme' } }));
     await gatun.putSchedule('addressed', sending('ada'));
-    await gatun.putSchedule('other', hourly({ send: { provider: 'push', to: 'bob', fallback: [{ provider: 'sms', to: 'ada' }] } }));
+    await gatun.putSchedule(
+      'other',
+      hourly({ send: { provider: 'push', to: 'bob', fallback: [{ provider: 'sms', to: 'ada' }] } }),
+    );
     expect(await gatun.erase({ group: 'acme' })).toMatchObject({ schedules: 1 });
     expect(await gatun.erase({ to: 'ada' })).toMatchObject({ schedules: 1 });
     expect((await gatun.listSchedules({})).items).toMatchObject([{ name: 'other' }]);

@@ -1,8 +1,8 @@
 import { must } from '../../basics/errors.js';
-import { sql } from '../../store/sql.js';
+import { allOf, sql } from '../../store/sql.js';
 import { BATCH, type Selection, type Tx } from '../operation.js';
 import { readIds, scopedReplaceKey, withAddress, withReplaceKey } from '../reads/message-indexes.js';
-import { matching } from '../selection.js';
+import { madeBy, matching } from '../selection.js';
 import { withdrawMessages } from './withdraw.js';
 
 /** Messages that only their own rows can tell apart. It has at least one of `address` and `replaceKey`. */
@@ -17,6 +17,7 @@ export interface Named extends Selection {
 /** Cancels one batch. A call under way is left to finish, and is not tried again. */
 export async function cancelNamed(tx: Tx, named: Named): Promise<{ count: number; next: Named['after'] }> {
   const { address, replaceKey, after: [key, id] = ['', 0] } = named;
+  const inTime = named.cutoff && madeBy(named.cutoff);
   const found =
     replaceKey === undefined
       ? (
@@ -24,13 +25,13 @@ export async function cancelNamed(tx: Tx, named: Named): Promise<{ count: number
             after: id,
             order: 'ASC',
             limit: BATCH,
-            which: matching(named),
+            which: allOf(matching(named), inTime),
           })
         ).map((each): [string, number] => ['', each])
       : await tx.db.tuples<[string, number]>(sql`
           SELECT replace_key, id FROM gatun.messages
           WHERE ${withReplaceKey(scopedReplaceKey(replaceKey, named.provider, ...(address === undefined ? [] : [address]))).condition}
-            AND ${matching({ ...named, provider: undefined })} AND (replace_key, id) > (${key}, ${id})
+            AND ${allOf(matching({ ...named, provider: undefined }), inTime)} AND (replace_key, id) > (${key}, ${id})
           ORDER BY replace_key, id LIMIT ${BATCH}`);
   const ids = found.map(([, each]) => each);
   return { count: await withdrawMessages(tx, ids, { recall: true }), next: found[BATCH - 1] };

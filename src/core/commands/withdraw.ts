@@ -6,7 +6,7 @@ import { freeGroupSlots } from '../endings.js';
 import { closeIdleBreakers } from '../failures/stops.js';
 import { BATCH, type Lock, type Selection, type Swept, type Tx } from '../operation.js';
 import { locate } from '../reads/locate.js';
-import { matches, matching } from '../selection.js';
+import { madeBy, matches, matching } from '../selection.js';
 import { CANCELLED, carriedBy, changed, EXPIRED, firstId, isOverdue, type Span, slice } from '../span.js';
 import { changeLeased, readLeases, saveLease } from '../tables/leases.js';
 import { Ledger } from '../tables/ledger.js';
@@ -83,15 +83,21 @@ export async function cancelBatch(
     ledger.notify();
     if (hasMore) return { count: 0, next: 0 };
   }
-  await cancelLeased(ledger, (span) => matches(span, selection));
+  await cancelLeased(ledger, selection);
+  const { cutoff } = selection;
+  const selected = allOf(
+    matching(selection),
+    cutoff &&
+      sql`EXISTS (SELECT 1 FROM gatun.messages WHERE id = last_id AND ${madeBy(cutoff)} LIMIT 1 OFFSET 0)`,
+  );
   const inHand = sql`stage = 'pulled' AND wake_at > ${ledger.now}`;
   if (after === 0 && !pulledToo) {
     await ledger.flush();
     ledger.db.write(
-      sql`UPDATE gatun.waiting SET cancelled = 1 WHERE ${matching(selection)} AND ${inHand} AND wake_at IS NOT NULL`,
+      sql`UPDATE gatun.waiting SET cancelled = 1 WHERE ${selected} AND ${inHand} AND wake_at IS NOT NULL`,
     );
   }
-  const which = allOf(matching(selection), !pulledToo && sql`NOT (${inHand})`);
+  const which = allOf(selected, !pulledToo && sql`NOT (${inHand})`);
   // An index leads to a provider's or a group's spans, and those that are cancelled leave it. Others need a cursor.
   const isIndexed =
     selection.grp !== undefined || (selection.lane === undefined && selection.publicationId === undefined);
@@ -111,8 +117,21 @@ export async function cancelBatch(
 }
 
 /** Recalls leased messages. Those whose call has not begun, or would be tried again, end as cancelled. */
-async function cancelLeased(ledger: Ledger, chosen: (span: Span) => boolean): Promise<void> {
-  for (const lease of await readLeases(ledger.db, Object.keys(ledger.state.workers))) {
+async function cancelLeased(ledger: Ledger, selection: Selection): Promise<void> {
+  const { db } = ledger;
+  const leases = await readLeases(db, Object.keys(ledger.state.workers));
+  let ids = leases.flatMap(({ spans }) =>
+    spans.flatMap((span) => (matches(span, selection) ? span.lastId : [])),
+  );
+  if (selection.cutoff)
+    ids = (
+      await db.tuples<[number]>(
+        sql`SELECT id FROM gatun.messages WHERE id ${among(ids)} AND ${madeBy(selection.cutoff)}`,
+      )
+    ).flat();
+  const selected = new Set(ids);
+  const chosen = ({ lastId }: Span) => selected.has(lastId);
+  for (const lease of leases) {
     if (!lease.spans.some((span) => chosen(span) && !span.cancelled)) continue;
     saveLease(ledger.db, {
       ...lease,

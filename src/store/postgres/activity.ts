@@ -3,7 +3,7 @@ import { socketOf } from './socket.js';
 
 /** A round trip that has had no answer for a while. */
 export interface Suspect {
-  client: ClientBase;
+  client: ClientBase | undefined;
   /** False if the client's process id may be one that a pooler made up. */
   direct: boolean;
   seconds: number;
@@ -44,7 +44,7 @@ export async function stillBusy<Each extends Suspect>(
       rowMode: 'array',
       types: { getTypeParser: () => Number } as CustomTypesConfig,
       values: [
-        suspects.map((each) => (each.client as { processID?: number }).processID),
+        suspects.map((each) => (each.client as { processID?: number } | undefined)?.processID),
         suspects.map(({ direct }) => direct),
         suspects.map(({ seconds }) => seconds),
         orBlocked,

@@ -5,6 +5,8 @@ export interface Statement {
   /** Empty for a statement that the server should not keep. */
   name: string;
   values: unknown[];
+  /** What its caller will read, if anything. */
+  wants?: 'rows' | 'count';
 }
 
 export interface Table {
@@ -14,10 +16,13 @@ export interface Table {
   count: number;
 }
 
-type Column = Pick<FieldDef, 'name' | 'dataTypeID'>;
+interface Column {
+  name: string;
+  dataTypeID?: number;
+}
 
 /** int8, int2, int4, float4, float8 and numeric. The user's own parsers on a shared pool do not apply. */
-const NUMERIC_TYPES = new Set([20, 21, 23, 700, 701, 1700]);
+const NUMERIC_TYPES = new Set<number | undefined>([20, 21, 23, 700, 701, 1700]);
 const types = {
   getTypeParser: (oid: number) => (NUMERIC_TYPES.has(oid) ? Number : String),
 } as CustomTypesConfig;

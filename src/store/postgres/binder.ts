@@ -61,6 +61,16 @@ export class PostgresBinder implements Binder {
   }
 }
 
+/** For the libraries that would take a buffer for `bytea`, and that each write arrays in their own way. */
+export class TextArrayBinder extends PostgresBinder {
+  override list({ items, type }: List): string {
+    const elements = items.map((item) =>
+      typeof item === 'string' ? `"${item.replace(/["\\]/g, '\\$&')}"` : (item ?? 'NULL'),
+    );
+    return `${this.value(`{${elements.join()}}`)}::text::${TYPES[type].name}[]`;
+  }
+}
+
 /** An array in PostgreSQL's binary format. In the text format, both ends would escape every quote of a payload. */
 function binaryArray(items: readonly unknown[], type: ColumnType): Buffer {
   // The lists are of several kinds, so an iterator would allocate for each item.

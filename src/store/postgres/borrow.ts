@@ -1,8 +1,15 @@
-import type { ClientBase } from 'pg';
-import { invalid } from '../../basics/errors.js';
+import { GatunError, invalid } from '../../basics/errors.js';
 import type { Transaction } from '../store.js';
+import { type Channel, clientChannel, libraryChannel } from './channel.js';
+import { Silence } from './deadlines.js';
+import { recognise } from './libraries.js';
+import type { Site } from './session.js';
 
-const lastUse = new WeakMap<Transaction, Promise<unknown>>();
+const lastUse = new WeakMap<object, Promise<unknown>>();
+
+const NOT_A_TRANSACTION =
+  'give an open transaction of Prisma, Drizzle, Kysely, postgres.js or Knex, or a pg client on which BEGIN has ' +
+  'finished; a pool or a root client would commit at once';
 
 /**
  * Runs `use` in the caller's transaction, after whatever Gatun is already doing there. Were two to overlap,
@@ -10,21 +17,35 @@ const lastUse = new WeakMap<Transaction, Promise<unknown>>();
  */
 export function borrow<Result>(
   transaction: Transaction,
-  use: (client: ClientBase) => Promise<Result>,
+  site: Site,
+  use: (channel: Channel) => Promise<Result>,
 ): Promise<Result> {
-  const client = transaction as ClientBase;
-  // A pool, or a client outside a transaction, would commit at once, whatever the caller did next.
-  if (
-    typeof client.query !== 'function' ||
-    'idleCount' in client ||
-    client.getTransactionStatus?.() === 'I'
-  ) {
-    throw invalid('transaction', 'give a pg client on which BEGIN has finished');
-  }
-  const result = (lastUse.get(client) ?? Promise.resolve()).then(() => use(client));
+  const known = recognise(transaction);
+  if (!known) throw invalid('transaction', NOT_A_TRANSACTION);
+  const channel = typeof known === 'function' ? libraryChannel(known) : clientChannel(known);
+  const status = channel.client?.getTransactionStatus?.();
+  if (status === 'I') throw invalid('transaction', NOT_A_TRANSACTION);
+
+  const key = channel.client ?? transaction;
+  const result = (lastUse.get(key) ?? Promise.resolve()).then(async () => {
+    if (status !== 'T') await requireOpen(channel, site);
+    return use(channel);
+  });
   lastUse.set(
-    client,
+    key,
     result.catch(() => {}),
   );
   return result;
+}
+
+/** It is the lock that any insert takes, but PostgreSQL refuses to take it outside a transaction. */
+async function requireOpen(channel: Channel, site: Site): Promise<void> {
+  const locking = channel.script(site.qualify('LOCK TABLE gatun.inbox IN ROW EXCLUSIVE MODE'));
+  await site.deadlines
+    .answer(channel.client, locking, { direct: false, borrowed: true })
+    .catch((cause: unknown) => {
+      if (cause instanceof Silence) throw cause;
+      const problem = "it has ended or failed, or is not on Gatun's PostgreSQL database";
+      throw new GatunError('invalid', `transaction: ${problem}`, { field: 'transaction', cause });
+    });
 }

@@ -33,7 +33,7 @@ interface Wait {
 }
 
 interface Trip extends Wait {
-  client: ClientBase;
+  client: ClientBase | undefined;
   options: TripOptions;
   sentAt: number;
   logged?: boolean;
@@ -91,7 +91,11 @@ export class Deadlines {
   }
 
   /** Rejects with `Silence` if `answer` is not going to come. The client is left as it is. */
-  answer<Result>(client: ClientBase, answer: Promise<Result>, options: TripOptions): Promise<Result> {
+  answer<Result>(
+    client: ClientBase | undefined,
+    answer: Promise<Result>,
+    options: TripOptions,
+  ): Promise<Result> {
     return new Promise((resolve, fail) => {
       const trip = { client, options, fail, quiet: 0, sentAt: monotonic(), traffic: 0, idle: false };
       this.#trips.add(trip);

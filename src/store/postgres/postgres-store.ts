@@ -6,6 +6,7 @@ import { FORMAT_VERSION, formatVersion, migrate } from '../migrate.js';
 import { sql } from '../sql.js';
 import type { Committed, Db, Mode, RunOptions, Store, StoreOperation } from '../store.js';
 import { borrow } from './borrow.js';
+import { clientChannel } from './channel.js';
 import { Deadlines, Silence } from './deadlines.js';
 import { IdBlocks } from './id-blocks.js';
 import { Listener } from './listener.js';
@@ -61,8 +62,8 @@ export class PostgresStore<Context> implements Store<Context> {
     if (transaction) {
       // Nothing is committed yet, so this process too must wait for the notification.
       const site = new Site(this.#site.schema, this.#site.ids, this.#site.deadlines, 'caller');
-      const { output } = await borrow(transaction, (client) =>
-        transact(new PostgresSession(client, site, mode, options), work),
+      const { output } = await borrow(transaction, site, (channel) =>
+        transact(new PostgresSession(channel, site, mode, options), work),
       ).catch((error: unknown) => {
         throw error instanceof Silence ? unavailable(error) : explainFullDisk(error);
       });
@@ -137,7 +138,7 @@ export class PostgresStore<Context> implements Store<Context> {
       lost = true;
     };
     client.on('error', onLost);
-    const session = new PostgresSession(client, this.#site, mode, options);
+    const session = new PostgresSession(clientChannel(client), this.#site, mode, options);
     try {
       if (this.#site.exclusive && !this.#configured.has(client)) {
         await session.configure();

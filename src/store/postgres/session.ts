@@ -1,11 +1,10 @@
 import { createHash } from 'node:crypto';
-import type { ClientBase } from 'pg';
 import { sum } from '../../basics/collections.js';
 import { toObjects } from '../row-objects.js';
 import { raw, render, Sql, sql } from '../sql.js';
 import type { Db, Mode, RunOptions } from '../store.js';
-import { runTogether, type Statement, type Table } from './batch.js';
-import { PostgresBinder } from './binder.js';
+import type { Statement, Table } from './batch.js';
+import type { Channel } from './channel.js';
 import { type Deadlines, Silence, type TripOptions } from './deadlines.js';
 import type { IdBlocks } from './id-blocks.js';
 
@@ -86,10 +85,11 @@ export class Site {
 export class PostgresSession implements Db {
   readonly dialect = 'postgres';
   readonly time: Sql;
+  readonly callersId: Sql | undefined;
   readonly hints = new Set<string>();
   /** Its rollback failed, as behind a statement that outlasts `query_timeout`, so it may still be open. */
   isStuck = false;
-  readonly #client: ClientBase;
+  readonly #channel: Channel;
   readonly #site: Site;
   readonly #mode: Mode;
   readonly #borrowed: boolean;
@@ -104,8 +104,9 @@ export class PostgresSession implements Db {
   #last: Promise<unknown> = Promise.resolve();
   #failure: { error: unknown } | undefined;
 
-  constructor(client: ClientBase, site: Site, mode: Mode, { now, transaction, patience, long }: RunOptions) {
-    this.#client = client;
+  constructor(channel: Channel, site: Site, mode: Mode, { now, transaction, patience, long }: RunOptions) {
+    this.#channel = channel;
+    this.callersId = transaction && raw('pg_current_xact_id()::text::int8');
     this.#site = site;
     this.#mode = mode;
     this.#borrowed = Boolean(transaction);
@@ -138,7 +139,7 @@ export class PostgresSession implements Db {
 
   async writeKeys(inserts: readonly Sql[]): Promise<number> {
     if (this.#patience !== undefined) this.write(raw(`SET LOCAL lock_timeout = ${this.#patience}`));
-    const written = Promise.all(inserts.map((statement) => this.#inTransaction(statement)));
+    const written = Promise.all(inserts.map((statement) => this.#inTransaction(statement, 'count')));
     if (this.#patience !== undefined) this.write(sql`SET LOCAL lock_timeout TO DEFAULT`);
     return sum((await written).map(({ count }) => count));
   }
@@ -157,12 +158,12 @@ export class PostgresSession implements Db {
   async script(text: string): Promise<void> {
     this.#begin();
     await this.#settled();
-    await this.#answer(this.#client.query(this.#site.qualify(text)));
+    await this.#answer(this.#channel.script(this.#site.qualify(text)));
   }
 
   /** Gives the connection `SESSION_SETTINGS`. It must come before the transaction. */
   async configure(): Promise<void> {
-    await this.#answer(this.#client.query(SESSION_SETTINGS));
+    await this.#answer(this.#channel.script(SESSION_SETTINGS));
   }
 
   /** As the option `long`, from here on. */
@@ -172,7 +173,7 @@ export class PostgresSession implements Db {
 
   async commit(): Promise<void> {
     const notify =
-      this.hints.size > 0 && sql`SELECT pg_notify(${`gatun_${this.#site.schema}`}, ${this.#news()})`;
+      this.hints.size > 0 && sql`SELECT pg_notify(${`gatun_${this.#site.schema}`}, ${this.#news()})::text`;
     if (this.#begun) {
       if (notify) this.#gather(notify);
       this.#gather(raw(this.#borrowed ? RELEASE : 'COMMIT'));
@@ -191,7 +192,9 @@ export class PostgresSession implements Db {
     // Branches of the operation may still be running, and must send nothing once the client has been given back.
     this.#failure ??= { error };
     const undo = () =>
-      this.#client.query(this.#borrowed ? `ROLLBACK TO SAVEPOINT gatun; ${RELEASE}` : 'ROLLBACK');
+      this.#borrowed
+        ? this.#channel.script('ROLLBACK TO SAVEPOINT gatun', RELEASE)
+        : this.#channel.script('ROLLBACK');
     if (this.#failure.error instanceof Silence) {
       // Should the caller's connection come back, its commit must not keep half an operation.
       if (this.#borrowed && this.#begun && !this.#released) undo().catch(() => {});
@@ -204,7 +207,7 @@ export class PostgresSession implements Db {
   }
 
   #answer<Result>(answer: Promise<Result>): Promise<Result> {
-    return this.#site.deadlines.answer(this.#client, answer, this.#trip);
+    return this.#site.deadlines.answer(this.#channel.client, answer, this.#trip);
   }
 
   #news(): string {
@@ -222,19 +225,19 @@ export class PostgresSession implements Db {
     for (const query of this.#appends.splice(0)) this.#gather(query);
   }
 
-  #inTransaction(query: Sql): Promise<Table> {
+  #inTransaction(query: Sql, wants?: Statement['wants']): Promise<Table> {
     this.#begin();
-    return this.#read(query);
+    return this.#read(query, wants);
   }
 
-  #read(query: Sql): Promise<Table> {
-    const { statements, tables } = this.#gather(query);
+  #read(query: Sql, wants: Statement['wants'] = 'rows'): Promise<Table> {
+    const { statements, tables } = this.#gather(query, wants);
     const index = statements.length - 1;
     return tables.then((all) => all[index] as Table);
   }
 
-  #gather(query: Sql) {
-    const binder = new PostgresBinder();
+  #gather(query: Sql, wants?: Statement['wants']) {
+    const binder = this.#channel.binder();
     const { text, name } = this.#site.statement(render(query, binder));
     const prepare = this.#site.direct && !this.#borrowed && this.#mode !== 'read';
     if (!this.#gathered) {
@@ -244,7 +247,7 @@ export class PostgresSession implements Db {
         this.#failure ??= { error };
       });
     }
-    this.#gathered.statements.push({ text, name: prepare ? name : '', values: binder.parameters });
+    this.#gathered.statements.push({ text, name: prepare ? name : '', values: binder.parameters, wants });
     return this.#gathered;
   }
 
@@ -255,7 +258,7 @@ export class PostgresSession implements Db {
     this.#gathered = undefined;
     if (this.#failure) throw this.#failure.error;
     this.#released = statements.at(-1)?.text === RELEASE;
-    return this.#answer(runTogether(this.#client, statements));
+    return this.#answer(this.#channel.run(statements));
   }
 
   async #settled(): Promise<void> {

@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import type { Client, ClientBase, Pool, PoolClient } from 'pg';
 
-export function socketOf(client: ClientBase): Socket | undefined {
-  return (client as Partial<Client>).connection?.stream as Socket | undefined;
+export function socketOf(client: ClientBase | undefined): Socket | undefined {
+  return (client as Partial<Client> | undefined)?.connection?.stream as Socket | undefined;
 }
 
 /** pg alone would wait for the server to close its end, which a silent one never does. */

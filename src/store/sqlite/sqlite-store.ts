@@ -36,7 +36,11 @@ export class SqliteStore<Context> implements Store<Context> {
     input: Input,
     { now, transaction }: RunOptions,
   ): Promise<Committed<Output>> {
-    if (transaction) throw invalid('transaction', 'only PostgreSQL can join your transaction');
+    if (transaction)
+      throw invalid(
+        'transaction',
+        'only PostgreSQL can join your transaction, since on SQLite an open one would stop every worker; commit, and then call without it',
+      );
     if (this.#closed) throw new GatunError('closed', 'This Gatun instance is closed.');
     return this.#thread.ask([name, input, now]);
   }

@@ -1,6 +1,7 @@
 import type { Db } from '../../store.js';
 import { ddl } from '../ddl.js';
 import { scopeDedupeKeys } from './dedupe-keys.js';
+import { intents } from './intents.js';
 import { customerKeys } from './keys.js';
 import { moveLeases, moveMessages, moveOutcomes, moveSpans } from './messages.js';
 import { storedSchedules } from './schedules.js';
@@ -14,6 +15,7 @@ export async function tenants(db: Db): Promise<void> {
   await db.script(tables(words));
   await db.script(customerKeys(words));
   await db.script(storedSchedules(words));
+  await db.script(intents(words));
   await moveMessages(db);
   await moveSpans(db);
   await moveLeases(db);

@@ -1,0 +1,109 @@
+import { must } from '../../basics/errors.js';
+import { among, FOR_UPDATE, insert, sql } from '../../store/sql.js';
+import type { Db } from '../../store/store.js';
+import { type IntentKind, operation, type Tx } from '../operation.js';
+import { lockProvider } from '../tables/ledger.js';
+
+// A caller's transaction may stay open, so it takes no lock that a worker needs. It records a change that needs one
+// as an intent, which is applied after the commit: by a worker, or by whatever next changes the same subject.
+
+export const INTENTS_HINT = '+intents';
+/** The subject of every cancel. Any other subject is a topic. */
+export const MESSAGES_SUBJECT = '';
+
+const APPLIED_AT_ONCE = 200;
+
+export interface Intent {
+  /** The intents of one subject are applied in order. */
+  subject: string;
+  kind: IntentKind;
+  input: unknown;
+  /** A provider whose lock it needs. */
+  provider?: string;
+  /** The messages that its transaction sent with lower ids are not admitted until it has been applied. */
+  holdsBelow?: number;
+}
+
+interface IntentRow extends Required<Omit<Intent, 'provider'>> {
+  id: number;
+  provider: string | null;
+  xact: number;
+  input: string;
+}
+
+const COLUMNS = {
+  subject: 'text',
+  kind: 'text',
+  provider: 'text',
+  holdsBelow: 'int',
+  input: 'text',
+} as const;
+
+export function recordIntents(db: Db, intents: readonly Intent[]): void {
+  if (intents.length === 0) return;
+  const rows = intents.map(({ input, holdsBelow = 0, ...rest }) => ({
+    ...rest,
+    holdsBelow,
+    input: JSON.stringify(input),
+  }));
+  db.write(insert('intents', rows, COLUMNS, { xact: must(db.callersId) }));
+  db.hint(INTENTS_HINT);
+}
+
+export const recordIntent = operation('core.recordIntent', 'append', async ({ db }, intent: Intent) =>
+  recordIntents(db, [intent]),
+);
+
+/** The id of the newest intent on these subjects, if there is any. Only PostgreSQL joins a caller's transaction. */
+export async function lastIntent(
+  db: Db,
+  subjects: readonly string[],
+  upTo = Number.MAX_SAFE_INTEGER,
+): Promise<number | undefined> {
+  if (db.dialect !== 'postgres') return undefined;
+  const [[id] = []] = await db.tuples<[number | null]>(
+    sql`SELECT MAX(id + 0) FROM gatun.intents WHERE subject ${among(subjects, 'text')} AND id + 0 <= ${upTo}::int8`,
+  );
+  return id ?? undefined;
+}
+
+/** Applies the intents that these topics have now. It should come before any other lock. */
+export async function catchUpWith(tx: Tx, topics: readonly string[]): Promise<void> {
+  for (let last = await lastIntent(tx.db, topics); last; last = await lastIntent(tx.db, topics, last))
+    await applySome(tx, topics);
+}
+
+/** The subjects of the oldest intents with ids `upTo` this, and the id of the newest of all. */
+export const findIntents = operation('core.findIntents', 'poll', async ({ db }, upTo: number) => {
+  const rows = await db.tuples<[subject: string, lastId: number]>(sql`
+    SELECT subject, (SELECT MAX(id) FROM gatun.intents) FROM gatun.intents WHERE id <= ${upTo} ORDER BY id LIMIT ${APPLIED_AT_ONCE}`);
+  return { subjects: [...new Set(rows.map(([subject]) => subject))], lastId: rows[0]?.[1] };
+});
+
+export const applyIntents = operation('core.applyIntents', 'write', applySome);
+
+/** Applies the oldest intents on these subjects with the others of their transactions. */
+async function applySome(tx: Tx, subjects: readonly string[]): Promise<void> {
+  const { db } = tx;
+  const concerned = sql`subject ${among(subjects, 'text')}`;
+  const oldest = sql`SELECT xact FROM gatun.intents WHERE ${concerned} ORDER BY id + 0 LIMIT ${APPLIED_AT_ONCE}`;
+  const locked = sql`SELECT id FROM gatun.intents WHERE xact ${among(oldest)} AND ${concerned} ORDER BY id + 0 ${FOR_UPDATE}`;
+  const rows = await db.all<IntentRow>(sql`DELETE FROM gatun.intents WHERE id ${among(locked)} RETURNING *`);
+
+  for (const provider of [...new Set(rows.flatMap(({ provider }) => provider ?? []))].sort())
+    await lockProvider(tx, provider);
+  // Topics are locked in order of name.
+  rows.sort((a, b) => (a.subject === b.subject ? a.id - b.id : a.subject < b.subject ? -1 : 1));
+  const unfinished: IntentRow[] = [];
+  for (const row of rows) {
+    const rest = await tx.seams.intents[row.kind](tx, JSON.parse(row.input) as never);
+    if (rest) unfinished.push({ ...row, input: JSON.stringify(rest) });
+  }
+  if (unfinished.length > 0) db.write(insert('intents', unfinished, { ...COLUMNS, id: 'int', xact: 'int' }));
+
+  const holding = rows.flatMap(({ xact, holdsBelow }) => (holdsBelow > 0 ? xact : []));
+  if (holding.length > 0) {
+    const freed = sql`SELECT DISTINCT provider FROM gatun.inbox WHERE xact ${among(holding)} AND xact IS NOT NULL`;
+    for (const [provider] of await db.tuples<[string]>(freed)) db.hint(provider);
+  }
+}

@@ -1,0 +1,112 @@
+import { webhook } from 'gatun';
+import { drain } from 'gatun/testing';
+import { expect, test } from 'vitest';
+import { describeWith } from '../support/components.js';
+import { range } from '../support/stage.js';
+import { postgres } from '../support/stores.js';
+import { working } from './lending.js';
+import { begin } from './support.js';
+
+describeWith('postgres', "a change in the caller's transaction", () => {
+  test('keeps no worker, cancel or subscribe waiting while the transaction is open', async () => {
+    const { gatun, take } = await working();
+    const limited = (to) => ({ provider: 'api', to, limit: '100/s' });
+    await gatun.subscribe('news', limited('old'));
+    const { id } = await gatun.send('api', { sendAt: Date.now() + 3_600_000 });
+    const transaction = await begin();
+    await gatun.cancel(id, { transaction });
+    await gatun.cancel({ provider: 'api' }, { transaction });
+    await gatun.subscribe('news', limited('new'), { transaction });
+    await gatun.unsubscribe('news', { provider: 'api', to: 'old' }, { transaction, optOut: true });
+    await gatun.publish('news', {}, { transaction });
+    await gatun.signal('key', 1, { transaction });
+
+    expect(await gatun.cancel(id)).toEqual({ cancelled: 1 });
+    await gatun.subscribe('news', limited('beside'));
+    await gatun.publish('news', {});
+    await drain(gatun);
+    expect(take().sort()).toEqual(['beside', 'old']);
+  });
+
+  test('cancels what was sent before it and nothing after, while a worker is busy', async () => {
+    const { gatun, take } = await working();
+    const transaction = await begin();
+    const targets = [({ id }) => id, (_, to) => ({ to }), (_, __, group) => ({ group })];
+    for (const round of range(15)) {
+      const [to, group] = [`dropped ${round}`, `group ${round}`];
+      const sent = await gatun.send('api', { to, group, lane: 'urgent' }, { transaction });
+      await gatun.cancel(targets[round % 3](sent, to, group), { transaction });
+      await gatun.send('api', { payload: 'after', group }, { transaction });
+      await Promise.all([gatun.send('api', { payload: 'beside' }), transaction.query('COMMIT; BEGIN')]);
+    }
+    await drain(gatun);
+    expect(take().sort()).toEqual([...Array(15).fill('after'), ...Array(15).fill('beside')]);
+  });
+
+  test('is in force before a worker that starts later sends anything, and spares what came since', async () => {
+    const { gatun, take } = await working({ worker: false });
+    await gatun.importSubscribers(
+      'news',
+      { provider: 'api' },
+      range(300).map((index) => ({ to: `reader ${index}` })),
+    );
+    await gatun.sendMany(
+      'api',
+      range(6500).map((index) => ({ group: 'acme', ttl: 3_600_000 + index })),
+    );
+    await gatun.publish('news', { group: 'acme' });
+    await gatun.send('api', { to: 'ada' });
+    const transaction = await begin();
+    await gatun.cancel({ group: 'acme' }, { transaction });
+    await gatun.cancel({ to: 'ada' }, { transaction });
+    await transaction.query('COMMIT');
+    await gatun.send('api', { to: 'ada', group: 'acme' });
+    await gatun.publish('news', { group: 'acme' });
+    await gatun.startWorker();
+    await drain(gatun);
+    expect((await gatun.status()).providers.api.counts).toMatchObject({ cancelled: 6801, sent: 301 });
+    expect(new Set(take()).size).toBe(301);
+  });
+
+  test('comes before whatever follows the commit, though no worker runs', async () => {
+    const { gatun, take } = await working({ worker: false });
+    const transaction = await begin();
+    const commit = async (topic, to) => {
+      await gatun.subscribe(topic, { provider: 'api', to }, { transaction });
+      await transaction.query('COMMIT; BEGIN');
+    };
+    await commit('news', 'reader');
+    await gatun.publish('news', {});
+    await commit('news', 'leaver');
+    expect(await gatun.unsubscribe('news', { provider: 'api', to: 'leaver' })).toEqual({ removed: true });
+    await commit('news', 'erased');
+    await gatun.erase({ to: 'erased' });
+    await commit('deleted', 'nobody');
+    await gatun.deleteTopic('deleted');
+    await commit('fresh', 'first');
+    const { id } = await gatun.publish('fresh', { ttl: '1m' }, { transaction });
+    await commit('fresh', 'too late');
+
+    await gatun.startWorker();
+    await drain(gatun);
+    expect(take().sort()).toEqual(['first', 'reader']);
+    expect(await gatun.getPublication(id)).toMatchObject({ state: 'finished', size: 1 });
+    expect((await gatun.listTopics()).items).toMatchObject([
+      { name: 'news', subscribers: 1 },
+      { name: 'fresh', subscribers: 2 },
+    ]);
+  });
+
+  test('is refused at once for an unknown message, or a secret that could never be shown', async () => {
+    const gatun = await postgres.open({ providers: { hooks: webhook({}) } });
+    const transaction = await begin();
+    await expect(gatun.cancel('msg_none', { transaction })).rejects.toMatchObject({ code: 'not_found' });
+    await expect(
+      gatun.subscribe(
+        'news',
+        { provider: 'hooks', to: 'https://example.com/', owner: 'acme' },
+        { transaction },
+      ),
+    ).rejects.toMatchObject({ field: 'secret' });
+  });
+});
