@@ -10,6 +10,7 @@ import { fastLimit, sharedLimit, slowLimit, urgent } from './limits.js';
 import { NOTIFICATIONS } from './notifications.js';
 import { REAL_TRAFFIC, TENFOLD } from './real-traffic.js';
 import { resumeHolds } from './resume-holds.js';
+import { SCHEDULE_ROWS } from './schedules.js';
 import { snsSqs } from './sns-sqs.js';
 import { workflowEach, workflowReplay, workflowSignals } from './workflow-growth.js';
 import { workflowMemory, workflowSteps } from './workflows.js';
@@ -27,6 +28,7 @@ export const ROWS = {
   ...REAL_TRAFFIC,
   ...NOTIFICATIONS,
   ...TENFOLD,
+  ...SCHEDULE_ROWS,
   'resume-holds': resumeHolds,
   urgent,
   'enqueue-one': enqueueOne,

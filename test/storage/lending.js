@@ -76,15 +76,13 @@ export function lendingTests(connect) {
       await nest(transaction, kept.change);
     });
 
-    await expect
-      .poll(kept.state)
-      .toEqual({
-        waiting: 'cancelled',
-        subscribed: ['joined'],
-        signalled: true,
-        started: 'completed',
-        sent: 'sent',
-      });
+    await expect.poll(kept.state).toEqual({
+      waiting: 'cancelled',
+      subscribed: ['joined'],
+      signalled: true,
+      started: 'completed',
+      sent: 'sent',
+    });
     await expect.poll(async () => (await gatun.status()).providers.api.counts.sent).toBe(7);
     expect(take().sort()).toEqual([...AWKWARD, AWKWARD[2], 'joined', 'left'].sort());
     for (const { state } of [lost, nested])
