@@ -59,7 +59,6 @@ export {
   subscriptionOfScope,
 } from './source.js';
 export {
-  type CallRecord,
   type DigestTerms,
   deadlineOf,
   type Ending,
@@ -204,6 +203,14 @@ export { type Search, searchMessages } from './reads/search.js';
 // Holds, suppressions, keys and the state of providers
 
 export {
+  type Answered,
+  parseCalls,
+  type RecordedCall,
+  resealAnswer,
+  toCall,
+  toRecord,
+} from './call-record.js';
+export {
   applyIntents,
   catchUpWith,
   findIntents,
@@ -215,7 +222,9 @@ export {
   recordIntents,
 } from './commands/intents.js';
 export { MAX_DIGEST_BYTES } from './digests.js';
+export { alertSealed } from './failures/still-sealed.js';
 export type { Cutoff } from './operation.js';
+export { openAt, resealExtra, type Treatment, treatExtra } from './sealing.js';
 export { toGate } from './tables/groups.js';
 export {
   ANNOUNCED,
@@ -247,3 +256,4 @@ export {
   RATE_STEP,
   RATE_STEPS,
 } from './tables/provider-state.js';
+export { SEALED_MESSAGE_COLUMNS } from './tables/sealed-columns.js';

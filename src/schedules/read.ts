@@ -5,7 +5,8 @@ import { allOf, sql } from '../store/sql.js';
 import { describeAction } from './actions.js';
 import type { Definition } from './definition.js';
 import { pausesOf, type ScheduleRow } from './rows.js';
-import type { ScheduleDetails, ScheduleView } from './types.js';
+import { openDefinition } from './sealing.js';
+import type { Schedule, ScheduleDetails, ScheduleView } from './types.js';
 
 export function findSchedule({ db }: Tx, name: string): Promise<ScheduleRow | undefined> {
   return db.one(sql`SELECT * FROM gatun.schedules WHERE name = ${name}`);
@@ -17,7 +18,7 @@ export const getSchedule = operation(
   async (tx, name: string): Promise<ScheduleDetails | undefined> => {
     const row = await findSchedule(tx, name);
     if (!row) return undefined;
-    const { send, publish, run } = JSON.parse(row.definition);
+    const { send, publish, run } = openDefinition(row, tx.db.keyring) as Schedule;
     return { ...(await presenter(tx, [row]))(row), ...(send ? { send } : publish ? { publish } : { run }) };
   },
 );

@@ -7,7 +7,7 @@ import { toJson } from '../basics/json.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { isoTime } from '../basics/time.js';
 import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/validate.js';
-import { recordIntent } from '../core/index.js';
+import { recordIntent, treatExtra } from '../core/index.js';
 import { KeyedCommit } from '../messages/keyed-commit.js';
 import {
   addressSchema,
@@ -96,12 +96,13 @@ export async function topicsFeature(
         'secret',
         'give one, since a subscribe in a transaction cannot return the one that Gatun would make',
       );
+    const sealed = {
+      ...prepared,
+      extra: treatExtra(prepared.extra, runtime.keyring, 'seal'),
+      spareSecret: undefined,
+    };
     const provider = concernsProvider(prepared) ? prepared.provider : undefined;
-    return runtime.run(
-      recordIntent,
-      { subject: topic, kind: 'subscribe', provider, input: prepared },
-      options,
-    );
+    return runtime.run(recordIntent, { subject: topic, kind: 'subscribe', provider, input: sealed }, options);
   }
 
   async function leave(name: string, given: unknown, options: unknown = {}) {

@@ -1,5 +1,6 @@
 import { must, notFound } from '../basics/errors.js';
 import { idFormatter, newSalt, parseId } from '../basics/ids.js';
+import type { Keyring } from '../basics/keyring.js';
 import { HOUR } from '../basics/time.js';
 import {
   appendDeliveries,
@@ -16,6 +17,7 @@ import {
   recordIntents,
   reserveDeliveries,
   type Tx,
+  treatExtra,
 } from '../core/index.js';
 import { type LaneIndex, laneIndex, URGENT } from '../rules/lanes.js';
 import { among, insert, sql } from '../store/sql.js';
@@ -34,6 +36,7 @@ import { findBusyLines, lineOf } from './lines.js';
 import { lineFor, newFeed, type Stored, termsFor } from './new-feed.js';
 import type { PreparedPublication } from './prepare-publication.js';
 import type { CohortRow, Made, Timing } from './rows.js';
+import { treatPayloads } from './rows.js';
 import { toRecipient } from './subscribers.js';
 import { findWithdrawnPublications } from './withdrawn.js';
 
@@ -100,7 +103,7 @@ export async function publishPostponed(tx: Tx, { topic, id, dueAt, timing }: Pos
   if (topics.size === 0) return void (await cancelUnstarted(tx, sql`id = ${id}`));
   const row = await takeUnstarted(tx, id, dueAt);
   if (!row) return;
-  const publications = [{ ...toPrepared(row), timing }];
+  const publications = [{ ...toPrepared(row, tx.db.keyring), timing }];
   await store(tx, publications, await findAudiences(tx, publications, topics), row.createdAt, row);
 }
 
@@ -195,17 +198,24 @@ const PUBLICATION_TYPES = {
   payload: 'text',
 } as const;
 
-function toRow({ prepared, size, atOnce, later }: Plan, reserved: Map<AtOnce, Reserved>, now: number) {
+function toRow(
+  { prepared, size, atOnce, later }: Plan,
+  reserved: Map<AtOnce, Reserved>,
+  now: number,
+  keyring: Keyring,
+) {
   const { topic, lane, attributes, extra, ttl, timing, source, rendered, grp = '' } = prepared;
   const costs = Object.entries(prepared.costs).filter(([, cost]) => typeof cost === 'number');
-  const { '': payload, ...payloads } = prepared.payloads;
+  // An alert about a missing key must reach every worker.
+  const { '': payload, ...payloads } =
+    topic === EVENTS_TOPIC ? prepared.payloads : treatPayloads(prepared.payloads, keyring, 'seal');
   const expiresAt = ttl === undefined ? null : (later?.lastDueAt ?? now) + ttl;
   const made = atOnce.map((each) => toMade(each.cohort, each.recipients, must(reserved.get(each))));
   return {
     topic,
     lane,
     attributes,
-    extra: extra && JSON.stringify(extra),
+    extra: extra && treatExtra(JSON.stringify(extra), keyring, 'seal'),
     expiresAt,
     eraseAt: lane === URGENT && !later ? expiresAt : null,
     dueAt: later?.dueAt,
@@ -254,7 +264,7 @@ async function store(
     db,
     plans.flatMap(({ atOnce }) => atOnce),
   );
-  const rows = plans.map((plan) => toRow(plan, reserved, now));
+  const rows = plans.map((plan) => toRow(plan, reserved, now, db.keyring));
   const salt = known?.salt ?? newSalt();
   const inserted = await db.tuples<[number]>(sql`
     ${insert('publications', rows, PUBLICATION_TYPES, { ...(known && { id: known.id }), salt, createdAt: now, pruneCheckAt: now })} RETURNING id`);

@@ -1,6 +1,8 @@
+import { randomBytes } from 'node:crypto';
 import { handler, workflow } from 'gatun';
 import { drain, fakeHandler, virtualClock } from 'gatun/testing';
 import { expect, test } from 'vitest';
+import { dump } from '../support/dump.js';
 import { range } from '../support/stage.js';
 import { onEachStore, quietLogger } from '../support/stores.js';
 
@@ -15,6 +17,7 @@ onEachStore((store) => {
     const providers = { push: fake.provider(), sms: handler(() => {}) };
     const open = (config) => store.open({ ...place, clock, providers, ...config });
     return {
+      place,
       clock,
       open,
       fake,
@@ -159,5 +162,31 @@ onEachStore((store) => {
     expect(await gatun.erase({ to: 'ada' })).toMatchObject({ schedules: 1 });
     expect((await gatun.listSchedules({})).items).toMatchObject([{ name: 'other' }]);
     expect((await gatun.getSchedule('other')).send).toEqual({ provider: 'push', to: 'bob', fallback: [] });
+  });
+
+  test('what it sends is sealed, waits for a worker with the key, and is resealed', async () => {
+    const { place, clock, open, fake } = cluster();
+    const [old, next] = range(2).map(() => randomBytes(32).toString('base64'));
+    const send = {
+      provider: 'push',
+      payload: { text: 'hush' },
+      fallback: [{ provider: 'sms', payload: 'hush' }],
+    };
+    await (await open({ encryption: { keys: [old] } })).putSchedule('private', hourly({ send }));
+    expect(String(await dump(place))).not.toContain('hush');
+    const gatun = await open({ encryption: { keys: [next] } });
+    const alerts = [];
+    gatun.on('alert', ({ detail }) => alerts.push(detail));
+    await gatun.startWorker();
+    await clock.advance('2m');
+    expect([fake.arrivals, alerts]).toEqual([[], [expect.stringContaining('sealed with the key')]]);
+
+    expect(await (await open({ encryption: { keys: [next, old] } })).reseal()).toMatchObject({
+      resealed: 1,
+      left: 0,
+    });
+    await clock.advance('11s');
+    expect(fake.arrivals).toMatchObject([{ payload: send.payload }]);
+    expect((await gatun.getSchedule('private')).send).toEqual(send);
   });
 });

@@ -1,7 +1,9 @@
-import { webhook } from 'gatun';
+import { randomBytes } from 'node:crypto';
+import { handler, webhook } from 'gatun';
 import { drain } from 'gatun/testing';
 import { expect, test } from 'vitest';
 import { describeWith } from '../support/components.js';
+import { dump } from '../support/dump.js';
 import { range } from '../support/stage.js';
 import { postgres } from '../support/stores.js';
 import { working } from './lending.js';
@@ -108,5 +110,20 @@ describeWith('postgres', "a change in the caller's transaction", () => {
         { transaction },
       ),
     ).rejects.toMatchObject({ field: 'secret' });
+  });
+
+  test("keeps a subscription's data sealed meanwhile, under whichever key is first", async () => {
+    const [old, next] = range(2).map(() => randomBytes(32).toString('base64'));
+    const place = postgres.empty();
+    const open = (...keys) =>
+      postgres.open({ ...place, providers: { api: handler(() => {}) }, encryption: { keys } });
+    const transaction = await begin();
+    await (await open(old)).subscribe('news', { provider: 'api', data: 'hush' }, { transaction });
+    await transaction.query('COMMIT');
+    expect(String(await dump(place))).not.toContain('hush');
+    await (await open(next, old)).reseal();
+    const gatun = await open(next);
+    await gatun.startWorker();
+    expect((await gatun.listSubscriptions()).items).toMatchObject([{ data: 'hush' }]);
   });
 });
