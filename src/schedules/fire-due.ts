@@ -31,7 +31,10 @@ export async function fireDue(context: ActionContext, due: readonly ScheduleRow[
         await commits.add({ seen, action }, weight);
       } catch (error) {
         // Its claim runs out, and a worker that has the key may then take it.
-        if (cannotOpen(error)) return void (unopened ??= error.message);
+        if (cannotOpen(error)) {
+          unopened = error.message;
+          return;
+        }
         // The worker that brought a config's definition can prepare it, though this one cannot.
         if (!isOwnFault(error) || !(isPrepared || seen.stored)) throw error;
         // Trying again would not help before the next firing.

@@ -2,8 +2,11 @@ import { fileURLToPath } from 'node:url';
 import ts from 'typescript';
 import { expect, test } from 'vitest';
 
-test('a wrong provider name, payload or result fails to compile', () => {
-  const file = fileURLToPath(new URL('usage.ts', import.meta.url));
+test.each([
+  ['a wrong provider name, payload or result', 'usage.ts'],
+  ['a pool or a root client as the transaction', 'transactions.ts'],
+])('%s fails to compile', (_, name) => {
+  const file = fileURLToPath(new URL(name, import.meta.url));
   const program = ts.createProgram([file], {
     strict: true,
     module: ts.ModuleKind.NodeNext,
