@@ -1,5 +1,6 @@
 import { must } from '../basics/errors.js';
 import { EVENTS_TOPIC, operation, resealExtra, SEALED_MESSAGE_COLUMNS } from '../core/index.js';
+import { resealDefinition } from '../schedules/sealing.js';
 import { type RowKey, resealBatch, type SealedColumn } from '../store/reseal.js';
 import { sql } from '../store/sql.js';
 import { SUBSCRIPTION_KEY, treatPayloads } from '../topics/rows.js';
@@ -10,6 +11,26 @@ const COMPLETED = sql`state = 'completed'`;
 
 /** Where a value moves from one column to another, the first comes first. */
 export const SEALED_COLUMNS: readonly SealedColumn[] = [
+  {
+    table: 'schedules',
+    column: 'definition',
+    key: { name: 'text' },
+    where: sql`stored = 1`,
+    reseal: resealDefinition,
+  },
+  {
+    table: 'intents',
+    column: 'input',
+    key: BY_ID,
+    where: sql`kind = 'subscribe'`,
+    reseal(input, keyring) {
+      const subscription = JSON.parse(input);
+      return JSON.stringify({
+        ...subscription,
+        extra: subscription.extra && resealExtra(subscription.extra, keyring),
+      });
+    },
+  },
   { table: 'import_updates', column: 'data', key: SUBSCRIPTION_KEY, reseal: resealExtra },
   { table: 'subscriptions', column: 'extra', key: SUBSCRIPTION_KEY, reseal: resealExtra },
   { table: 'publications', column: 'payload', key: BY_ID, where: sql`topic <> ${EVENTS_TOPIC}` },

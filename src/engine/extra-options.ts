@@ -31,7 +31,7 @@ const ARGUMENTS: Partial<Record<keyof Gatun, number>> = {
   importOptOuts: 2,
   createTopic: 2,
   deleteTopic: 1,
-  subscribe: 2,
+  subscribe: 3,
   updateSubscription: 2,
   rotateSecret: 2,
   resend: 1,

@@ -38,7 +38,6 @@ export const replayOne = operation('messages.replayOne', 'write', async (tx, id:
 
 interface Step {
   selection: Selection;
-  author: string;
   after: number;
 }
 
@@ -50,11 +49,8 @@ export const cancelUnmade = operation(
     tx.seams.supplier.cancel(await lockProvider(tx, selection.provider), selection, after),
 );
 
-export const cancelMany = operation(
-  'messages.cancelMany',
-  'write',
-  async (tx, { selection, after, author }: Step) =>
-    cancelBatch(await lockProvider(tx, selection.provider), selection, after, { author }),
+export const cancelMany = operation('messages.cancelMany', 'write', async (tx, { selection, after }: Step) =>
+  cancelBatch(await lockProvider(tx, selection.provider), selection, after),
 );
 
 export const cancelByName = operation('messages.cancelByName', 'write', cancelNamed);

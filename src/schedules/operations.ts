@@ -10,6 +10,7 @@ import { fire } from './fire.js';
 import { nextFiring } from './next-firing.js';
 import { getSchedule, listSchedules, pageSchedules } from './read.js';
 import type { ScheduleRow } from './rows.js';
+import { alertUnopened } from './sealing.js';
 import { deleteSchedule, putSchedules } from './stored.js';
 
 export const SCHEDULES_HINT = '+schedules';
@@ -121,6 +122,7 @@ export const scheduleOperations: readonly AnyOperation[] = [
   deleteSchedule,
   findNextDue,
   claimDue,
+  alertUnopened,
   providersUnderHolds,
   expireHeld,
 ];

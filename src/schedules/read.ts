@@ -5,8 +5,9 @@ import { allOf, sql } from '../store/sql.js';
 import { describeAction } from './actions.js';
 import type { Definition } from './definition.js';
 import { pausesOf, type ScheduleRow } from './rows.js';
+import { openDefinition } from './sealing.js';
 import { readStates } from './states.js';
-import type { ScheduleDetails, ScheduleView } from './types.js';
+import type { Schedule, ScheduleDetails, ScheduleView } from './types.js';
 
 /** The names in the caller's config. */
 type Own = { own: string[] };
@@ -21,7 +22,7 @@ export const getSchedule = operation(
   async (tx, { name, own }: Own & { name: string }): Promise<ScheduleDetails | undefined> => {
     const row = await findSchedule(tx, name);
     if (!row) return undefined;
-    const { send, publish, run } = JSON.parse(row.definition);
+    const { send, publish, run } = openDefinition(row, tx.db.keyring) as Schedule;
     return {
       ...(await presenter(tx, [row], own))(row),
       ...(send ? { send } : publish ? { publish } : { run }),

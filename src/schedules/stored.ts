@@ -10,6 +10,7 @@ import { nextAfterEdit } from './edit.js';
 import { sharedNextFiring } from './next-firing.js';
 import { type ActionContext, prepareAction } from './prepare-action.js';
 import type { ScheduleRow } from './rows.js';
+import { sealDefinition } from './sealing.js';
 import { readDeclared } from './states.js';
 
 export type PreparedSchedule = Line & Pick<ScheduleRow, 'name' | 'definition' | 'grp'>;
@@ -32,7 +33,7 @@ export async function prepareSchedule(
   await prepareAction(context, name, JSON.parse(json), '');
   return {
     name,
-    definition: json,
+    definition: sealDefinition(json, context.runtime.keyring),
     grp: String(action.group ?? ''),
     needs: needsOf(context, definition),
     lane: laneIndex(definition.lane),
