@@ -61,7 +61,6 @@ export {
   subscriptionOfScope,
 } from './source.js';
 export {
-  type CallRecord,
   type DigestTerms,
   deadlineOf,
   type Ending,
@@ -220,8 +219,30 @@ export { type Search, searchMessages } from './reads/search.js';
 
 // Holds, suppressions, keys and the state of providers
 
+export {
+  type Answered,
+  parseCalls,
+  type RecordedCall,
+  resealAnswer,
+  toCall,
+  toRecord,
+} from './call-record.js';
+export {
+  applyIntents,
+  catchUpWith,
+  findIntents,
+  INTENTS_HINT,
+  type Intent,
+  lastIntent,
+  MESSAGES_SUBJECT,
+  recordIntent,
+  recordIntents,
+} from './commands/intents.js';
 export { MAX_DIGEST_BYTES } from './digests.js';
 export { forgetEarlierAddresses } from './tables/earlier-addresses.js';
+export { alertSealed } from './failures/still-sealed.js';
+export type { Cutoff } from './operation.js';
+export { openAt, resealExtra, type Treatment, treatExtra } from './sealing.js';
 export { toGate } from './tables/groups.js';
 export {
   ANNOUNCED,
@@ -256,3 +277,4 @@ export {
   RATE_STEPS,
 } from './tables/provider-state.js';
 export { queueKey } from './tables/queues.js';
+export { SEALED_MESSAGE_COLUMNS } from './tables/sealed-columns.js';

@@ -4,6 +4,7 @@ import type { Clock } from '../basics/clock.js';
 import type { Logger } from '../basics/logger.js';
 import type { Duration } from '../basics/time.js';
 import type { EndpointStatusApi, EndpointsApi } from '../endpoints/types.js';
+import type { Encryption, EncryptionApi } from '../encryption/types.js';
 import type { ErasureApi } from '../erasure/types.js';
 import type { HoldsApi } from '../holds/types.js';
 import type { KeysApi } from '../keys/types.js';
@@ -44,6 +45,7 @@ export interface GatunConfig<
   retention?: { finished?: Duration; failed?: Duration };
   /** The largest payload or result, in bytes. Default 8 MiB. */
   maxPayloadBytes?: number;
+  encryption?: Encryption;
   /** Holds `bulk` and each schedule, once per label. Default: the `GATUN_DISARM` variable. */
   disarm?: string;
   logger?: Logger;
@@ -83,6 +85,7 @@ export interface Gatun<
     AddressesApi,
     EndpointsApi,
     EndpointStatusApi,
+    EncryptionApi,
     QueuesApi<P>,
     QueueStatusApi,
     SchedulesApi,

@@ -3,6 +3,7 @@ import type { Providers, ReceiptVerdict } from '../adapters/adapter.js';
 import { RECEIPT_VERDICTS } from '../adapters/adapter.js';
 import { GatunError, invalid, must, tooLarge } from '../basics/errors.js';
 import { parseId } from '../basics/ids.js';
+import { fromJson } from '../basics/json.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { instantSchema } from '../basics/time-schemas.js';
 import { captureTrace } from '../basics/trace.js';
@@ -11,10 +12,12 @@ import type { Named, Requeued, Swept } from '../core/index.js';
 import { bytesOf, CALLER, MESSAGE_STATES, type Prepared, type Selection } from '../core/index.js';
 import { laneIndex } from '../rules/lanes.js';
 import { keysOf } from '../runtime/address-keys.js';
+import { settleIntents } from '../runtime/intents.js';
 import { OutcomeWatch } from '../runtime/outcome-watch.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { findWaiting, outcomeReader, PRUNED } from './awaited.js';
 import { resultOf } from './call.js';
+import { cancelLater, isNamed } from './cancel-later.js';
 import {
   addReceipt,
   cancelByName,
@@ -29,20 +32,23 @@ import { prepare } from './prepare.js';
 import { getMessage, listMessages, listProviders } from './read.js';
 import {
   addressSchema,
-  authorOf,
+  authorSchema,
   checkWriteOptions,
   filterFields,
   keySchema,
   messageId,
+  refuseClient,
   replayFields,
+  writeFields,
 } from './schemas.js';
-import type { CancelFilter, MessageFilter, MessagesApi } from './types.js';
+import type { CancelFilter, MessageFilter, MessagesApi, WriteOptions } from './types.js';
 
 const MAX_BATCH = 1_000_000;
 const MAX_BATCH_BYTES = 256 * 2 ** 20;
 
 const namingFields = { to: addressSchema.optional(), replaceKey: keySchema.optional() };
 const cancelSchema = fields({ ...filterFields, ...namingFields });
+const cancelOptionsSchema = fields({ ...writeFields, author: authorSchema });
 const replaySchema = fields(replayFields);
 const querySchema = fields({
   ...replayFields,
@@ -84,32 +90,46 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
   const outcomes = new OutcomeWatch(runtime, outcomeReader(runtime));
 
   /** A selection for each provider that a filter covers. Those that have left the config count too. */
-  async function selectionsOf(filter: MessageFilter): Promise<Selection[]> {
+  async function selectionsOf(filter: MessageFilter, options?: WriteOptions): Promise<Selection[]> {
     refuseUndefined(filter, Object.keys(filter));
     if (Object.keys(filter).length === 0)
       throw invalid('filter', 'name a message, or at least one field to match, such as provider');
     const { provider } = filter;
-    const former = await runtime.run(listProviders, undefined);
+    const former = await runtime.run(listProviders, undefined, options);
     if (provider !== undefined && !former.includes(provider)) await runtime.find(provider);
     const names = provider === undefined ? new Set([...runtime.providerNames, ...former]) : [provider];
     return [...names].map((name) => ({ ...toSelection(filter), provider: name }));
   }
 
-  async function cancelAll(filter: CancelFilter, author: string): Promise<number> {
+  async function cancel(target: string | CancelFilter, given?: WriteOptions) {
+    refuseClient(given);
+    const { author, ...options } = validate(cancelOptionsSchema, given ?? {});
+    const which =
+      typeof target === 'string'
+        ? { id: messageId(target), author }
+        : await namedBy(validate(cancelSchema, target), author, options);
+    if (options.transaction) return runtime.run(cancelLater, which, options);
+    return { cancelled: await (Array.isArray(which) ? cancelAll(which) : runtime.run(cancelOne, which)) };
+  }
+
+  async function namedBy(filter: CancelFilter, author: string, options: WriteOptions): Promise<Named[]> {
     const { to, replaceKey } = filter;
     const keys = keysOf(runtime, to);
+    const selections = await selectionsOf(filter, options);
+    return selections.map((selection) => ({
+      ...selection,
+      author,
+      replaceKey,
+      address: keys.get(selection.provider) ?? to,
+    }));
+  }
+
+  async function cancelAll(selections: readonly Named[]): Promise<number> {
+    await settleIntents(runtime);
     let count = 0;
-    for (const selection of await selectionsOf(filter)) {
-      if (to === undefined && replaceKey === undefined)
-        for (const step of [cancelUnmade, cancelMany])
-          count += await runtime.sweep(step, { selection, author });
-      else
-        count += await cancelAllNamed({
-          ...selection,
-          replaceKey,
-          author,
-          address: keys.get(selection.provider) ?? to,
-        });
+    for (const selection of selections) {
+      if (isNamed(selection)) count += await cancelAllNamed(selection);
+      else for (const step of [cancelUnmade, cancelMany]) count += await runtime.sweep(step, { selection });
     }
     return count;
   }
@@ -181,7 +201,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
           `Message ${id} has ended and been pruned, so its outcome is no longer known. It was not sent again. Raise retention to keep outcomes as long as their keys.`,
         );
       }
-      return resultOf(id, finished) as never;
+      return fromJson(runtime.keyring.open(resultOf(id, finished))) as never;
     },
 
     async get(publicId) {
@@ -208,11 +228,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       });
     },
 
-    cancel: async (target, options) => ({
-      cancelled: await (typeof target === 'string'
-        ? runtime.run(cancelOne, { id: messageId(target), author: authorOf(options) })
-        : cancelAll(validate(cancelSchema, target), authorOf(options))),
-    }),
+    cancel: cancel as MessagesApi<Providers>['cancel'],
 
     async replay(target) {
       const { count, suppressed } = await (typeof target === 'string'

@@ -120,6 +120,8 @@ export interface MessageView extends MessageSummary {
   result?: unknown;
   /** `erase` has removed its address, payload, result and what the provider said. */
   erased?: boolean;
+  /** Its payload or result is left out, because this process has no key for it. */
+  sealed?: boolean;
   attempts: Attempt[];
   receipts?: Receipt[];
   waitingFor?: WaitingFor;
@@ -185,6 +187,8 @@ export interface MessagesApi<P extends Providers, C extends string = string> {
   get(id: string): Promise<MessageView | undefined>;
   /** Newest first. */
   listMessages(query?: MessageQuery): Promise<Page<MessageSummary>>;
+  /** Takes effect just after your commit, so it has no count to give. It spares whatever is sent after it. */
+  cancel(target: string | CancelFilter, options: Required<WriteOptions> & { author?: string }): Promise<void>;
   /** Cancels one waiting message, or all that match, publications' deliveries included. A call under way is left to finish. */
   cancel(target: string | CancelFilter, options?: { author?: string }): Promise<{ cancelled: number }>;
   /** Queues one failed message again, or all that match, within their original deadlines. */

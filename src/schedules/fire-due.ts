@@ -1,9 +1,11 @@
 import { messageOf } from '../basics/errors.js';
 import { GroupCommit, isOwnFault } from '../basics/group-commit.js';
+import { cannotOpen } from '../basics/keyring.js';
 import { expireHeld, providersUnderHolds } from './expire-held.js';
 import { type Firing, fire } from './fire.js';
 import { type ActionContext, prepareAction } from './prepare-action.js';
 import type { ScheduleRow } from './rows.js';
+import { alertUnopened, openDefinition } from './sealing.js';
 
 const COMMIT_BYTES = 8 * 2 ** 20;
 
@@ -18,15 +20,21 @@ export async function fireDue(context: ActionContext, due: readonly ScheduleRow[
     await runtime.sweep(expireHeld, { provider, firings });
 
   const commits = new GroupCommit(runtime.clock, (all: Firing[]) => runtime.run(fire, all));
+  let unopened: string | undefined;
   const results = await Promise.allSettled(
     due.map(async (seen) => {
       const weight = seen.definition.length / COMMIT_BYTES;
       let isPrepared = false;
       try {
-        const action = await prepareAction(context, seen.name, JSON.parse(seen.definition));
+        const action = await prepareAction(context, seen.name, openDefinition(seen, runtime.keyring));
         isPrepared = true;
         await commits.add({ seen, action }, weight);
       } catch (error) {
+        // Its claim runs out, and a worker that has the key may then take it.
+        if (cannotOpen(error)) {
+          unopened = error.message;
+          return;
+        }
         // The worker that brought a config's definition can prepare it, though this one cannot.
         if (!isOwnFault(error) || !(isPrepared || seen.stored)) throw error;
         // Trying again would not help before the next firing.
@@ -35,6 +43,7 @@ export async function fireDue(context: ActionContext, due: readonly ScheduleRow[
       }
     }),
   );
+  if (unopened) await runtime.run(alertUnopened, unopened);
   // If any fired, the next look follows at once, and finds those that failed alone.
   if (results.every((result) => result.status === 'rejected')) throw results[0]?.reason;
 }

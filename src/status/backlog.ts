@@ -1,7 +1,8 @@
-import { sum } from '../basics/collections.js';
+import { groupBy, sum } from '../basics/collections.js';
 import {
   DIRECT,
   type HoldsOn,
+  publicationOf,
   type QueueFront,
   readFronts,
   readGroupRows,
@@ -19,8 +20,8 @@ import type { GroupGate } from '../rules/group-gate.js';
 import { LANE_INDEXES } from '../rules/lanes.js';
 import type { Outlook } from './outlook.js';
 
-/** Status must cost the same behind any backlog. A pull queue has no estimate, and so needs fewer. */
-const SPANS_READ = { provider: 1000, queue: 20 };
+/** A read must cost the same behind any backlog. A pull queue has no estimate, and messages are read often. */
+export const SPANS_READ = { provider: 1000, message: 100, queue: 20 };
 
 /** What is needed to say why some messages of one provider wait. */
 export interface Surroundings {
@@ -33,6 +34,8 @@ export interface Surroundings {
 export interface Backlog extends Surroundings {
   /** The fronts of the queues that are next in line come first. */
   spans: Span[];
+  /** The same spans by `feedNameOf`. */
+  byFeed: ReadonlyMap<string | undefined, Span[]>;
   unmade: Unmade[];
   /** How many messages have been admitted, and are not in `spans`. */
   unread: number;
@@ -63,10 +66,14 @@ export async function readSurroundings(
 export async function readBacklog(
   tx: Tx,
   outlook: Outlook,
-  { also = [], allUncounted }: { also?: readonly Span[]; allUncounted?: readonly Uncounted[] } = {},
+  {
+    also = [],
+    allUncounted,
+    most = SPANS_READ[outlook.isQueue ? 'queue' : 'provider'],
+  }: { most?: number; also?: readonly Span[]; allUncounted?: readonly Uncounted[] } = {},
 ): Promise<Backlog> {
   const { db } = tx;
-  const { name, state, isQueue } = outlook;
+  const { name, state } = outlook;
   const lanes = LANE_INDEXES.filter((lane) => state.counts[lane].waiting > 0).map((lane) => ({
     provider: name,
     lane,
@@ -79,12 +86,12 @@ export async function readBacklog(
   ]);
   const fronts = [...inQueues, ...asleep];
   const keys = fronts.map(({ lastId }) => lastId);
-  const spans =
-    lanes.length > 0 ? await readWaiting(db, name, keys, SPANS_READ[isQueue ? 'queue' : 'provider']) : [];
-  const isSample = spans.length >= SPANS_READ.provider;
+  const spans = lanes.length > 0 ? await readWaiting(db, name, keys, most) : [];
+  const isSample = spans.length >= most;
   return {
     ...(await readSurroundings(tx, outlook, [...spans, ...unmade, ...also])),
     spans,
+    byFeed: groupBy(spans, feedNameOf),
     unmade,
     unread: isSample
       ? sum(state.counts.map(({ waiting }) => waiting)) - sum(spans.map(({ count }) => count))
@@ -92,6 +99,12 @@ export async function readBacklog(
     uncounted: all.filter(({ provider }) => provider === name),
     fronts,
   };
+}
+
+/** The same for the deliveries of one publication to one cohort, made or not. */
+export function feedNameOf({ owner }: Pick<Span, 'owner'>): string | undefined {
+  const feed = publicationOf(owner);
+  return feed && `${feed.id} ${feed.cohort}`;
 }
 
 /** Stands for messages of which only the lane and the first due time are known. */

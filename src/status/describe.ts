@@ -1,15 +1,8 @@
 import { sum } from '../basics/collections.js';
 import { isoTime, NEVER } from '../basics/time.js';
-import {
-  MESSAGE_STATES,
-  noMessages,
-  publicationOf,
-  type Span,
-  type Tx,
-  type Uncounted,
-} from '../core/index.js';
+import { MESSAGE_STATES, noMessages, type Span, type Tx, type Uncounted } from '../core/index.js';
 import { LANE_INDEXES, LANES, type Lane, type LaneIndex } from '../rules/lanes.js';
-import { type Backlog, readBacklog, standIn } from './backlog.js';
+import { type Backlog, feedNameOf, readBacklog, standIn } from './backlog.js';
 import { estimateFinish } from './estimate.js';
 import { explainSpans } from './explain.js';
 import type { Outlook } from './outlook.js';
@@ -89,12 +82,11 @@ function inLane<Item extends { lane: LaneIndex }>(
 }
 
 async function explainLane(tx: Tx, backlog: Backlog, lane: LaneIndex): Promise<WaitingFor> {
-  const { outlook, spans, unmade, uncounted } = backlog;
+  const { outlook, spans, byFeed, unmade, uncounted } = backlog;
   // The deliveries that a publication has made stand for the rest.
-  const atWork = new Set(spans.map(({ owner }) => publicationOf(owner)?.id));
   const known: Span[] = [
     ...spans,
-    ...unmade.filter(({ owner }) => !atWork.has(publicationOf(owner)?.id)),
+    ...unmade.filter((rest) => !byFeed.has(feedNameOf(rest))),
     ...uncounted.filter(({ inLine, dueAt }) => inLine || dueAt > outlook.now).map(standIn),
   ];
   const [first = standIn({ provider: outlook.name, lane, count: 1, dueAt: 0 }), ...others] = inLane(

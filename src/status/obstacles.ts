@@ -62,6 +62,12 @@ export function findSleep(
   // The end of its backoff would not let it go.
   if (wakeAt <= now || (attempt && stop && stop.reason !== 'throttled')) return undefined;
   const until = isoTime(wakeAt);
+  if (span.attempts?.sealedUntil === wakeAt)
+    return {
+      reason: 'worker',
+      detail: 'The worker that took it has no key for it, or it is damaged.',
+      until,
+    };
   if (attempt) return { reason: 'backoff', detail: `Backing off after attempt ${attempt}.`, until };
   if (rests)
     return { reason: 'throttled', detail: 'The provider asked for this message again later.', until };

@@ -1,3 +1,4 @@
+import type { Keyring } from '../basics/keyring.js';
 import type { DialectName, Sql } from './sql.js';
 
 /** The most ids that one call of `reserveIds` can give. */
@@ -6,6 +7,8 @@ export const ID_BLOCK = 1024;
 /** One transaction. Statements run in the order in which they are given, whether awaited or not. */
 export interface Db {
   readonly dialect: DialectName;
+  /** Whoever writes a payload, a result or a secret seals it with this. Only whoever needs to read one opens it. */
+  readonly keyring: Keyring;
   /** Rows as objects with camelCase keys. */
   all<Row>(query: Sql): Promise<Row[]>;
   one<Row>(query: Sql): Promise<Row | undefined>;
@@ -17,6 +20,8 @@ export interface Db {
   writeKeys(inserts: readonly Sql[]): Promise<number>;
   /** The database's time in milliseconds, as an expression. */
   readonly time: Sql;
+  /** Inside a caller's own transaction, which may stay open and so must lock nothing: its id, as an expression. */
+  readonly callersId?: Sql;
   /** The first of `count` message ids in a row. */
   reserveIds(count: number): Promise<number>;
   /** Tells the other processes, after the commit, that there is news. It may be lost, so they poll too. */
@@ -79,8 +84,13 @@ export function ranOutOfPatience(error: unknown): boolean {
 
 export const EVERYTHING = '*';
 
-/** A `pg` client on which the caller has run `BEGIN`. */
-export interface Transaction {
-  // biome-ignore lint/suspicious/noExplicitAny: matches every overload of pg's own query
-  query(...args: any[]): any;
-}
+/** An open transaction of `pg` (a client after `BEGIN`), Prisma, Drizzle, Kysely, postgres.js or Knex. */
+export type Transaction =
+  | { query: Method; escapeLiteral: Method }
+  | { $queryRawUnsafe: Method }
+  | { rollback: Method; execute: Method }
+  | { isTransaction: true; executeQuery: Method }
+  | { savepoint: Method; unsafe: Method }
+  | { savepoint: Method; raw: Method };
+
+type Method = (...args: never[]) => unknown;

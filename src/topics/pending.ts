@@ -6,7 +6,7 @@ import { type Descriptions, present } from './present-publications.js';
 import { readPublications } from './publication-contents.js';
 import { findSubscriptions, type NamedRow } from './read-subscriptions.js';
 import { byKey, PUBLICATION, type PublicationRow } from './rows.js';
-import { Subject } from './subscribers.js';
+import { readsPayload, Subject } from './subscribers.js';
 import type { Publication } from './types.js';
 
 /** For each subscription, of its cohort's feeds and of its topic's publications for later. */
@@ -61,7 +61,8 @@ async function pendingFor(tx: Tx, row: NamedRow, limit: number): Promise<number[
   for (const { id, grp, wishes } of candidates) {
     if (found.length === limit) break;
     const content = wishes?.filter ? (await readPublications(tx, [id], row.provider)).get(id) : undefined;
-    if (!wishes || new Subject(content?.attributes ?? '{}', content?.payload, grp).isFor(wishes))
+    const payload = wishes && readsPayload(wishes) ? tx.db.keyring.open(content?.payload) : null;
+    if (!wishes || new Subject(content?.attributes ?? '{}', payload, grp).isFor(wishes))
       found.push(id);
   }
   return found;

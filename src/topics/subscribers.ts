@@ -50,6 +50,10 @@ export async function readSubscribers(
   );
 }
 
+export function readsPayload({ filter }: Pick<Subscriber, 'filter'>): boolean {
+  return filter?.startsWith('["payload"') === true;
+}
+
 /** A publication as filters see it. Its parts are parsed when first read. */
 export class Subject implements FilterSubject {
   readonly #attributesJson: string;

@@ -11,7 +11,7 @@ import type { RetryOptions } from '../rules/schemas.js';
 import type { WaitingFor } from '../status/types.js';
 
 export interface Topic<Payload = unknown> {
-  /** Makes one recipient's payload just before the call, in the worker. */
+  /** Makes one recipient's payload just before the call, in the worker. It may be `async`. */
   render?(payload: Payload, recipient: { provider: string; to: string | undefined; data: unknown }): unknown;
 }
 
@@ -191,6 +191,12 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
   deleteTopic(name: string): Promise<void>;
   getTopic(name: string): Promise<TopicSummary | undefined>;
   listTopics(query?: PageQuery): Promise<Page<TopicSummary>>;
+  /** Takes effect just after your commit, so it has no id to give. */
+  subscribe(
+    topic: string,
+    subscription: SubscriptionInput<keyof P & string>,
+    options: Required<WriteOptions>,
+  ): Promise<void>;
   /** Creates the topic if need be. Subscribing the same provider, address and owner again replaces the settings. */
   subscribe(topic: string, subscription: SubscriptionInput<keyof P & string>): Promise<Subscribed>;
   /**
@@ -202,6 +208,12 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
     options: { provider: keyof P & string; cohort?: string },
     subscribers: AsyncIterable<ImportedSubscriber> | Iterable<ImportedSubscriber>,
   ): Promise<{ cohort: string; added: number; existing: number }>;
+  /** Takes effect just after your commit. */
+  unsubscribe(
+    topic: string,
+    target: string | { provider: keyof P & string; to?: string; owner?: string },
+    options: { optOut?: boolean } & Required<WriteOptions>,
+  ): Promise<void>;
   /** By id, or by provider and address. With `optOut`, no later import subscribes the address again. */
   unsubscribe(
     topic: string,

@@ -3,10 +3,12 @@ import { resolveProvider } from '../adapters/resolve.js';
 import { sleep } from '../basics/clock.js';
 import { GatunError, invalid, must, notFound } from '../basics/errors.js';
 import { type ParsedId, parseId } from '../basics/ids.js';
+import { unlessSealed } from '../basics/keyring.js';
 import { SECOND } from '../basics/time.js';
 import { fields, nameSchema, pageFields, refuseOptions, validate } from '../basics/validate.js';
 import { KeyedCommit } from '../messages/keyed-commit.js';
-import { groupSchema, keySchema } from '../messages/schemas.js';
+import { checkWriteOptions, groupSchema, keySchema, refuseClient } from '../messages/schemas.js';
+import type { WriteOptions } from '../messages/types.js';
 import { OutcomeWatch } from '../runtime/outcome-watch.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Status } from '../status/types.js';
@@ -103,7 +105,7 @@ export async function workflowsFeature(
       const end = await ends.wait(id, signal);
       if (!end) throw notFound('run', id);
       if (end.state !== 'completed') throw runFailed(id, end.outcome);
-      return decodeValue(end.outcome);
+      return decodeValue(runtime.keyring.open(end.outcome));
     },
   });
 
@@ -114,8 +116,7 @@ export async function workflowsFeature(
     },
 
     async startRun(name, input, given = {}) {
-      if (typeof given !== 'object' || given === null) throw invalid('options', 'give an object');
-      const { transaction, ...options } = given;
+      const { transaction, options } = splitOptions(given);
       const prepared = prepareRun(runtime, workflows, name, input, options);
       if (transaction) return run(must((await runtime.run(startRuns, [prepared], { transaction }))[0]));
       return run(await starting.add(prepared, weightOf(prepared.input)));
@@ -125,10 +126,14 @@ export async function workflowsFeature(
       const id = parseId('run', text);
       const found = id && (await runtime.run(getRun, id));
       if (!found) return undefined;
-      const [input, output] = [decodeValue(found.input), decodeValue(found.output)];
+      const values = unlessSealed(() =>
+        [found.input, found.output].map((text) => runtime.keyring.open(text)),
+      );
+      const [input, output] = values?.map(decodeValue) ?? [];
       return {
         ...found.summary,
         ...(found.waitingFor && { waitingFor: found.waitingFor }),
+        ...(!values && { sealed: true }),
         ...(input !== undefined && { input }),
         ...(output !== undefined && { output }),
         steps: found.steps,
@@ -157,8 +162,7 @@ export async function workflowsFeature(
     },
 
     async signal(key, value, given = {}) {
-      if (typeof given !== 'object' || given === null) throw invalid('options', 'give an object');
-      const { transaction, ...options } = given;
+      const { transaction, options } = splitOptions(given);
       const prepared = prepareSignal(runtime, key, value, options);
       if (transaction) await runtime.run(sendSignals, [prepared], { transaction });
       else await signalling.add(prepared, weightOf(prepared.value));
@@ -188,6 +192,12 @@ export async function workflowsFeature(
       runner.close();
     },
   };
+}
+
+function splitOptions(given: WriteOptions) {
+  if (typeof refuseClient(given) !== 'object' || given === null) throw invalid('options', 'give an object');
+  const { transaction, ...options } = given;
+  return { ...checkWriteOptions({ transaction }), options };
 }
 
 function weightOf(value: string): number {

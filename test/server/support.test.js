@@ -167,9 +167,9 @@ onEachStore((store) => {
     expect((await gatun.addressStatus('+1555')).messages.items).toEqual([]);
 
     await Promise.all(range(300).map((n) => gatun.subscribe('news', { provider: 'push', to: `${n}` })));
-    await gatun.subscribe('news', { provider: 'push', to: 'ada', filter: { kind: ['sport'] } });
+    await gatun.subscribe('news', { provider: 'push', to: 'ada', filter: { kind: ['sport'] }, filterScope: 'payload' });
     const hold = await gatun.pause({ provider: 'push' });
-    const publish = async (kind, more) => (await gatun.publish('news', { attributes: { kind }, ...more })).id;
+    const publish = async (kind, more) => (await gatun.publish('news', { payload: { kind }, ...more })).id;
     const sendAt = clock.now() + 3_600_000;
     const [now, , later] = [
       await publish('sport'),
