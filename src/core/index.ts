@@ -239,10 +239,10 @@ export {
   recordIntents,
 } from './commands/intents.js';
 export { MAX_DIGEST_BYTES } from './digests.js';
-export { forgetEarlierAddresses } from './tables/earlier-addresses.js';
 export { alertSealed } from './failures/still-sealed.js';
 export type { Cutoff } from './operation.js';
 export { openAt, resealExtra, type Treatment, treatExtra } from './sealing.js';
+export { forgetEarlierAddresses } from './tables/earlier-addresses.js';
 export { toGate } from './tables/groups.js';
 export {
   ANNOUNCED,

@@ -1,4 +1,3 @@
-import { readsPayload } from './subscribers.js';
 import { chunks, groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { NEVER } from '../basics/time.js';
@@ -31,6 +30,7 @@ import { readPublications } from './publication-contents.js';
 import {
   reachableBy,
   readSubscribers,
+  readsPayload,
   SUBSCRIBER,
   Subject,
   type Subscriber,

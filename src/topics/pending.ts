@@ -62,8 +62,7 @@ async function pendingFor(tx: Tx, row: NamedRow, limit: number): Promise<number[
     if (found.length === limit) break;
     const content = wishes?.filter ? (await readPublications(tx, [id], row.provider)).get(id) : undefined;
     const payload = wishes && readsPayload(wishes) ? tx.db.keyring.open(content?.payload) : null;
-    if (!wishes || new Subject(content?.attributes ?? '{}', payload, grp).isFor(wishes))
-      found.push(id);
+    if (!wishes || new Subject(content?.attributes ?? '{}', payload, grp).isFor(wishes)) found.push(id);
   }
   return found;
 }

@@ -148,6 +148,7 @@ onEachStore((store) => {
       addressKey: (to) => to.replaceAll(' ', ''),
     });
     const gatun = await store.open({
+      encryption: { keys: [Buffer.alloc(32, 1).toString('base64')] },
       clock,
       providers: { sms, mail: handler(() => {}), push: handler(() => {}, { limit: '10/s' }) },
     });
@@ -167,7 +168,12 @@ onEachStore((store) => {
     expect((await gatun.addressStatus('+1555')).messages.items).toEqual([]);
 
     await Promise.all(range(300).map((n) => gatun.subscribe('news', { provider: 'push', to: `${n}` })));
-    await gatun.subscribe('news', { provider: 'push', to: 'ada', filter: { kind: ['sport'] }, filterScope: 'payload' });
+    await gatun.subscribe('news', {
+      provider: 'push',
+      to: 'ada',
+      filter: { kind: ['sport'] },
+      filterScope: 'payload',
+    });
     const hold = await gatun.pause({ provider: 'push' });
     const publish = async (kind, more) => (await gatun.publish('news', { payload: { kind }, ...more })).id;
     const sendAt = clock.now() + 3_600_000;

@@ -42,8 +42,8 @@ export function EndpointPage({ id }: { id: string }) {
         back={{ href: links.endpoints(), title: 'Endpoints' }}
         title={
           <>
-            <span className="address">{subscription?.to ?? id}</span> {state && <SubscriptionState state={state} />}{' '}
-            {group && <GroupBadges {...group} />}
+            <span className="address">{subscription?.to ?? id}</span>{' '}
+            {state && <SubscriptionState state={state} />} {group && <GroupBadges {...group} />}
           </>
         }
       >
@@ -64,7 +64,12 @@ export function EndpointPage({ id }: { id: string }) {
             <Panel title="Deliveries" action={replies}>
               {deliveries.items.length === 0 && <p className="card hint">No delivery to it is kept.</p>}
               {deliveries.items.map((delivery) => (
-                <Delivery key={delivery.id} {...delivery} mayResend={state === 'active'} told={group?.waitingFor?.detail} />
+                <Delivery
+                  key={delivery.id}
+                  {...delivery}
+                  mayResend={state === 'active'}
+                  told={group?.waitingFor?.detail}
+                />
               ))}
               <Pager next={deliveries.next} />
             </Panel>
@@ -93,8 +98,10 @@ function Details({ id, topic, provider, to, owner, group, filter, deadLetter, cr
   );
 }
 
-type DeliveryProps = EndpointStatus['deliveries']['items'][number] & { mayResend: boolean; /** The reason that is at the top of the page. */
- told?: string };
+type DeliveryProps = EndpointStatus['deliveries']['items'][number] & {
+  mayResend: boolean /** The reason that is at the top of the page. */;
+  told?: string;
+};
 
 function Delivery({ mayResend, told, ...delivery }: DeliveryProps) {
   const { id, createdAt, attempts, waitingFor, detail, resendOf } = delivery;

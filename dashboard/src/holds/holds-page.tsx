@@ -15,7 +15,15 @@ const COLUMNS: Column<Hold>[] = [
     title: 'Scope',
     kind: 'lead',
     cell: ({ scope }) => (
-      <a href={scope.publication ? linkToId(scope.publication) : scope.provider && scope.group && links.group(scope.provider, scope.group)}>{scopeAsSubject(scope)}</a>
+      <a
+        href={
+          scope.publication
+            ? linkToId(scope.publication)
+            : scope.provider && scope.group && links.group(scope.provider, scope.group)
+        }
+      >
+        {scopeAsSubject(scope)}
+      </a>
     ),
   },
   {

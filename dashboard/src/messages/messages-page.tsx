@@ -17,7 +17,21 @@ import { MessageState } from './message-state';
 export const MESSAGE_COLUMNS: Column<MessageSummary>[] = [
   { title: 'Message', kind: 'lead', cell: ({ id }) => <IdLink id={id} /> },
   { title: 'State', cell: (message) => <MessageState {...message} /> },
-  { title: 'Provider', cell: ({ provider, group }) => (<>{provider}{group && <small className="clipped short"><a title={group} href={links.group(provider, group)}>{group}</a></small>}</>) },
+  {
+    title: 'Provider',
+    cell: ({ provider, group }) => (
+      <>
+        {provider}
+        {group && (
+          <small className="clipped short">
+            <a title={group} href={links.group(provider, group)}>
+              {group}
+            </a>
+          </small>
+        )}
+      </>
+    ),
+  },
   { title: 'Lane', cell: ({ lane }) => <LaneTag lane={lane} /> },
   {
     title: 'To',

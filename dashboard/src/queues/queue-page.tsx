@@ -92,7 +92,9 @@ function Waiting({ queue }: { queue: string }) {
   return (
     <Panel title="Latest waiting messages" action={<a href={links.messages(filter)}>See all</a>}>
       <Loaded query={query}>
-        {({ items }) => <Table rows={items} columns={MESSAGE_COLUMNS} keyOf={({ id }) => id} none="Nothing waits." />}
+        {({ items }) => (
+          <Table rows={items} columns={MESSAGE_COLUMNS} keyOf={({ id }) => id} none="Nothing waits." />
+        )}
       </Loaded>
     </Panel>
   );

@@ -11,7 +11,19 @@ import { Progress, PublicationState } from './progress';
 
 export const PUBLICATION_COLUMNS: Column<Publication>[] = [
   { title: 'Publication', kind: 'lead', cell: ({ id }) => <IdLink id={id} /> },
-  { title: 'State', cell: (publication) => (<><PublicationState {...publication} />{publication.dueAt && <small>due <Time at={publication.dueAt} /></small>}</>) },
+  {
+    title: 'State',
+    cell: (publication) => (
+      <>
+        <PublicationState {...publication} />
+        {publication.dueAt && (
+          <small>
+            due <Time at={publication.dueAt} />
+          </small>
+        )}
+      </>
+    ),
+  },
   { title: 'Topic', cell: ({ topic }) => <a href={links.topic(topic)}>{topic}</a> },
   { title: 'Lane', cell: ({ lane }) => <LaneTag lane={lane} /> },
   { title: 'Progress', kind: 'wide', cell: (publication) => <Progress {...publication} /> },
