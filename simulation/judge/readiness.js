@@ -72,12 +72,15 @@ export function boundPeriods({ settings, calls, messages, groups }, { lane, grou
       fullPeriods(some, windowFor(window, settings, lane), cost, longestOf(windows)),
     ),
   ];
+  // The messages ahead of it may be about to use up a quota of its group.
+  const mayRunOut = (window, index) =>
+    (index > 0 || window.length > PACED_UP_TO) && group.messages.length * cost > windowFor(window, settings, lane).max;
   // A call takes its place when its slot is given out.
   const leased = (some) => some.map((call) => ({ ...call, at: call.at - LOOKAHEAD }));
   const ofGroup = (find) =>
     group.rules.flatMap((rules) => clip(find(rules), rules.from - LOOKAHEAD, rules.until));
   return {
-    limit: [...limited(calls, settings.limit), ...ofGroup(({ limit }) => limited(group.calls, limit))],
+    limit: [...limited(calls, settings.limit), ...ofGroup(({ limit }) => (limit.some(mayRunOut) ? [[-FOREVER, FOREVER]] : limited(group.calls, limit)))],
     concurrency: [
       ...(settings.concurrency
         ? busyPeriods(leased(calls), lessReserve(settings.concurrency, settings, lane))

@@ -1,3 +1,5 @@
+import { amountOf } from '../rules/cost.js';
+import { quotas } from '../rules/limit.js';
 import { isoTime } from '../basics/time.js';
 import { deadlineOf, describeScope, type HoldRow, type Span, stopId, subjectOf } from '../core/index.js';
 import { candidateFor } from '../rules/blame/probes.js';
@@ -103,8 +105,14 @@ export function findGroupBound(
     };
   if (gate.isFull)
     return { reason: 'concurrency', detail: `All ${gate.concurrency} calls of ${subject} are under way.` };
-  const { at = 0, window } = gate.meter?.earliest(span, reserve[span.lane]) ?? {};
+  const { at = 0, window: next } = gate.meter?.earliest(span, reserve[span.lane]) ?? {};
   // As in a turn, a group is judged as of the provider's next slot.
-  if (!window || at <= Math.max(now, meter.nextSlotAt)) return undefined;
+  const window =
+    at > Math.max(now, meter.nextSlotAt)
+      ? next
+      : quotas(gate.rules.windows).find(
+          (quota) => (gate.meter?.roomAt(quota, (ahead + 1) * amountOf(span, quota.unit), reserve[span.lane], now) ?? 0) > now,
+        );
+  if (!window) return undefined;
   return { reason: 'limit', detail: `Waiting for a slot under the limit ${window.text} of ${subject}.` };
 }

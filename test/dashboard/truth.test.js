@@ -41,7 +41,7 @@ describeInBrowser('what the dashboard says is true', () => {
       expect.stringMatching(/^slowed is throttling us.*Too many for this number/s),
     ]);
     await shows(page.getByRole('region', { name: 'refusing' }), /^failing$/);
-    await shows(page.getByRole('region', { name: 'texts' }), /^in 2[67] s$/);
+    await shows(page.getByRole('region', { name: 'texts' }), /^in 30 s$/);
 
     await link(page.getByRole('region', { name: 'push' }), '5,000').click();
     await link(page, paused).click();

@@ -54,6 +54,7 @@ onEachStore((store) => {
     // The first has a message already, and the second not yet.
     await gatun.unsubscribe('news', { provider: 'push', to: 'user100' });
     await gatun.unsubscribe('news', { provider: 'push', to: 'user399' });
+    await clock.advance('50ms');
     const { estimatedFinishAt } = await gatun.getPublication(id);
     await drain(gatun);
 
