@@ -10,7 +10,7 @@ export const storedAttributesSchema = z.record(z.string(), z.object({ Type: z.st
 export type MessageAttributes = z.output<typeof storedAttributesSchema>;
 
 const LANE_ATTRIBUTE = 'gatun.lane';
-const NAME = /^(?!aws\.|amazon\.)(?=.{1,256}$)[\w-]+(\.[\w-]+)*$/i;
+const NAME = /^(?!aws\.|amazon\.)(?=.{1,256}$)[\p{L}\p{M}\p{N}_-]+(\.[\p{L}\p{M}\p{N}_-]+)*$/iu;
 const NAME_HELP =
   'a name has up to 256 letters, digits, dashes, underscores and inner dots, and does not start with AWS. or Amazon.';
 const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
@@ -49,11 +49,8 @@ export function isBinary(type: string): boolean {
 }
 
 export function laneOf(attributes: MessageAttributes): Lane | undefined {
-  return validate(
-    laneSchema.optional(),
-    attributes[LANE_ATTRIBUTE]?.Value,
-    `MessageAttributes.${LANE_ATTRIBUTE}`,
-  );
+  const lane = attributes[LANE_ATTRIBUTE];
+  return lane && validate(laneSchema, lane.Value, `MessageAttributes.${LANE_ATTRIBUTE}`);
 }
 
 /** As AWS counts it: the body, and each attribute's name, type and value. */
@@ -68,7 +65,7 @@ export function sizeOf(body: string, attributes: MessageAttributes): number {
 export function sizeOfEntry(body: unknown, attributes: unknown): number {
   return sizeOf(
     typeof body === 'string' ? body : '',
-    messageAttributesSchema.safeParse(attributes).data ?? {},
+    (attributes !== undefined && messageAttributesSchema.safeParse(attributes).data) || {},
   );
 }
 

@@ -1,9 +1,9 @@
-import { amountOf } from '../rules/cost.js';
-import { quotas } from '../rules/limit.js';
 import { isoTime } from '../basics/time.js';
 import { deadlineOf, describeScope, type HoldRow, type Span, stopId, subjectOf } from '../core/index.js';
 import { candidateFor } from '../rules/blame/probes.js';
 import { type Scope, Scopes } from '../rules/blame/scopes.js';
+import { amountOf } from '../rules/cost.js';
+import { quotas } from '../rules/limit.js';
 import type { Surroundings } from './backlog.js';
 import { explainHealth } from './outlook.js';
 import type { WaitingFor } from './types.js';
@@ -111,7 +111,9 @@ export function findGroupBound(
     at > Math.max(now, meter.nextSlotAt)
       ? next
       : quotas(gate.rules.windows).find(
-          (quota) => (gate.meter?.roomAt(quota, (ahead + 1) * amountOf(span, quota.unit), reserve[span.lane], now) ?? 0) > now,
+          (quota) =>
+            (gate.meter?.roomAt(quota, (ahead + 1) * amountOf(span, quota.unit), reserve[span.lane], now) ??
+              0) > now,
         );
   if (!window) return undefined;
   return { reason: 'limit', detail: `Waiting for a slot under the limit ${window.text} of ${subject}.` };

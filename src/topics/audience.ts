@@ -159,7 +159,7 @@ function draftLookups(publications: readonly PreparedPublication[], topics: Map<
     const keys =
       topic.paths.length === 0 || isUnopened(publication)
         ? []
-        : [...subjects.values()].flatMap(must(finders.get(topic)));
+        : [...subjects.values(), ...shared.byProtocol.values()].flatMap(must(finders.get(topic)));
     if (grp && topic.paths.includes(OWNER_PATH)) keys.push(ownerKey(grp));
     const own = keys.map((key) => {
       const name = `${topic.id} ${keyName(key)}`;

@@ -12,7 +12,8 @@ import {
   stopPublication,
 } from './publications.js';
 import { publish, publishPostponed } from './publish.js';
-import { getSubscription, listSubscriptions } from './read-subscriptions.js';
+import { getSubscription, listSubscriptions, readHeaders } from './read-subscriptions.js';
+import { readSigningKey, storeSigningKey } from './signing-key.js';
 import { madeAtOnce, notePruned } from './standing.js';
 import {
   type Leaving,
@@ -23,11 +24,12 @@ import {
   unsubscribe,
 } from './subscriptions.js';
 import { HAS_FEEDS_AT_WORK, HAS_NEW_FEEDS, supply, unexpanded } from './supply.js';
-import { createTopics, dropTopic, getTopic, listTopics } from './topics.js';
+import { createTopics, dropTopic, getTopic, listTopics, readMetadata, swapMetadata } from './topics.js';
 import { readUnmade } from './unmade.js';
 
 export const topicOperations: readonly AnyOperation[] = [
-  ...[createTopics, dropTopic, getTopic, listTopics],
+  ...[createTopics, readMetadata, swapMetadata, dropTopic, getTopic, listTopics],
+  ...[readSigningKey, storeSigningKey, readHeaders],
   ...[subscribe, unsubscribe, getSubscription, listSubscriptions],
   ...[beginImport, importRows, completeImport, applyImportUpdates, discardCohort],
   ...[publish, getPublication, listPublications, stopPublication, concludeCancel, readProbe],

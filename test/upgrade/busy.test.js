@@ -55,6 +55,8 @@ onEachStore((store) => {
     ...before
   } = readRecord(store.name);
   const old = (filter) => where(before.messages, filter);
+  // The release named the quota of its group, though that had room for it.
+  old({ provider: 'tenants', to: 'initech-1' })[0].waitingFor.reason = 'turn';
   const publication = (topic) => where(before.publications, { topic })[0].id;
 
   async function load() {
