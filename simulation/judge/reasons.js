@@ -1,7 +1,7 @@
 // That what a message, a lane or a publication is said to wait for is what it does wait for.
 import { leavesWaiting } from './history.js';
 import { FOREVER } from './periods.js';
-import { boundPeriods } from './readiness.js';
+import { boundPeriods, highestCost } from './readiness.js';
 import { HOLD_DELAY, JITTER, LOOKAHEAD, ms, RECORDING } from './terms.js';
 
 /** A slot that came free this recently may still be named. */
@@ -40,7 +40,9 @@ function canBe(history, message, reason, at) {
   );
   const isNew =
     Math.max(message.acceptedAt, message.dueAt) === at || [...message.holds, ...served].flat().includes(at);
-  return isMoving || isNew || message.cancelledAt === at;
+  // A message ahead may be waiting for room, in a window that has some for a cheaper one.
+  const mayBeBehindCostlier = highestCost(history.messages) > 1 && touches(bounds.limit, at);
+  return isMoving || mayBeBehindCostlier || isNew || message.cancelledAt === at;
 }
 
 function mayWait({ settings }, message, at) {

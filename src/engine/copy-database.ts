@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { z } from 'zod';
 import { conflict, invalid, must } from '../basics/errors.js';
-import { Keyring } from '../basics/keyring.js';
+import { NO_KEYS } from '../basics/keyring.js';
 import { fields, validate } from '../basics/validate.js';
 import { LEASE_TERM, liveWorkers, placeHold, readProviderStates } from '../core/index.js';
 import { copyTables } from '../store/copy-tables.js';
@@ -11,6 +11,7 @@ import type { SqliteConnection } from '../store/sqlite/connection.js';
 import type { Db } from '../store/store.js';
 import { placeFields } from './config.js';
 import { isPostgres, openStore } from './open-store.js';
+import { requireSqliteFiles } from './sqlite-files.js';
 import type { PostgresPool } from './types.js';
 
 export interface CopyOptions {
@@ -43,10 +44,11 @@ const copySchema = fields({
  */
 export async function copyDatabase(options: CopyOptions): Promise<Copied> {
   const { from, to, schema } = validate(copySchema, options);
+  requireSqliteFiles('from');
   const { SqliteConnection, explainSqliteError } = await import('../store/sqlite/connection.js');
   let connection: SqliteConnection | undefined;
   try {
-    connection = new SqliteConnection(from, new Keyring());
+    connection = new SqliteConnection(from, NO_KEYS);
     // The write lock keeps every other process from changing the file until the copy has committed.
     const { output } = await connection.transact('write', undefined, async (db) => {
       await prepareSource(db);

@@ -1,11 +1,12 @@
 import type { Pool } from 'pg';
 import { invalid } from '../basics/errors.js';
-import { Keyring } from '../basics/keyring.js';
+import { NO_KEYS } from '../basics/keyring.js';
 import type { Logger } from '../basics/logger.js';
 import type { Seams } from '../core/index.js';
 import { SqliteStore } from '../store/sqlite/sqlite-store.js';
 import type { Store } from '../store/store.js';
 import { SEAMS } from './operations.js';
+import { requireSqliteFiles } from './sqlite-files.js';
 import { whyNotAPath } from './sqlite-path.js';
 import type { PostgresPool } from './types.js';
 
@@ -23,7 +24,7 @@ function explainBadUrl(error: unknown): never {
 export async function openStore(
   database: string | PostgresPool,
   schema: string,
-  keyring = new Keyring(),
+  keyring = NO_KEYS,
   logger?: Logger,
 ): Promise<Store<Seams>> {
   if (typeof database !== 'string' || isPostgres(database)) {
@@ -38,5 +39,5 @@ export async function openStore(
       "a Lambda function's disk does not last, so SQLite would lose messages; use PostgreSQL",
     );
   }
-  return SqliteStore.open(database, new URL('./storage-thread.js', import.meta.url), keyring);
+  return SqliteStore.open(database, requireSqliteFiles('database'), keyring);
 }
