@@ -74,8 +74,8 @@ function isWalked({ unindexed, size }: CohortRow): boolean {
 }
 
 /** A publication for later may be started by a process that lacks its key. Its feeds then do all the judging. */
-function isUnopened({ payloads }: PreparedPublication): boolean {
-  return Object.values(payloads).some(isSealed);
+function isUnopened({ attributes, payloads }: PreparedPublication): boolean {
+  return [attributes, ...Object.values(payloads)].some(isSealed);
 }
 
 interface Draft {
@@ -159,7 +159,7 @@ function draftLookups(publications: readonly PreparedPublication[], topics: Map<
     const keys =
       topic.paths.length === 0 || isUnopened(publication)
         ? []
-        : [...subjects.values()].flatMap(must(finders.get(topic)));
+        : [...subjects.values(), ...shared.byProtocol.values()].flatMap(must(finders.get(topic)));
     if (grp && topic.paths.includes(OWNER_PATH)) keys.push(ownerKey(grp));
     const own = keys.map((key) => {
       const name = `${topic.id} ${keyName(key)}`;

@@ -1,5 +1,6 @@
-import type { Providers, Verdict } from '../adapters/adapter.js';
+import type { AddressFor, Providers, SigningKey, Verdict } from '../adapters/adapter.js';
 import type { DefaultFallbackStep } from '../adapters/settings.js';
+import type { Known, OfProvider } from '../basics/names.js';
 import type { Page, PageQuery } from '../basics/page.js';
 import type { Duration } from '../basics/time.js';
 import type { MessageState } from '../core/index.js';
@@ -56,10 +57,14 @@ export interface SubscriptionInput<ProviderName = string> {
   owner?: string;
   /** The person asked for this themselves, which is the one thing that lifts an opt-out. */
   optedIn?: boolean;
+  /** Leave a subscription that exists as it is. */
+  onlyIfNew?: boolean;
 }
 
 export interface Subscribed {
   id: string;
+  /** With `onlyIfNew`: nothing was changed. */
+  existed?: true;
   /** The person has opted out, and gets nothing. */
   optedOut?: true;
   /** Gatun has just made this for a subscription with an owner. It is never shown again. */
@@ -70,7 +75,8 @@ export const SUBSCRIPTION_STATES = ['active', 'disabled', 'gone', 'optedOut'] as
 export type SubscriptionState = (typeof SUBSCRIPTION_STATES)[number];
 
 /** Secrets and headers are never read back. */
-export interface Subscription extends Omit<SubscriptionInput, 'secret' | 'headers' | 'optedIn'> {
+export interface Subscription
+  extends Omit<SubscriptionInput, 'secret' | 'headers' | 'optedIn' | 'onlyIfNew'> {
   id: string;
   topic: string;
   cohort: string;
@@ -187,6 +193,16 @@ export interface ProbeReport {
 export interface TopicsApi<P extends Providers, T extends Topics, C extends string = string> {
   /** Does nothing to a topic that exists, except to replace its `metadata` if that is given. */
   createTopic(name: string, options?: { metadata?: Record<string, string> }): Promise<void>;
+  /**
+   * Replaces a topic's metadata with what `change` makes of it. That runs again if someone else came between, so both
+   * changes hold. For a topic that does not exist it gets `undefined`, and its result makes the topic.
+   */
+  changeTopic(
+    name: string,
+    change: (metadata: Record<string, string> | undefined) => Record<string, string>,
+  ): Promise<void>;
+  /** For `gatun/aws`: the key with which every process of this database signs. It is made on first use. */
+  signingKey(): Promise<SigningKey>;
   /** Removes the topic and its subscriptions. Deliveries that have not started are dropped. */
   deleteTopic(name: string): Promise<void>;
   getTopic(name: string): Promise<TopicSummary | undefined>;
@@ -198,7 +214,13 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
     options: Required<WriteOptions>,
   ): Promise<void>;
   /** Creates the topic if need be. Subscribing the same provider, address and owner again replaces the settings. */
-  subscribe(topic: string, subscription: SubscriptionInput<keyof P & string>): Promise<Subscribed>;
+  subscribe<Name extends keyof P & string, Next extends string = string>(
+    topic: string,
+    subscription: SubscriptionInput<Name> &
+      AddressFor<P[Name]> & {
+        fallback?: readonly (DefaultFallbackStep & OfProvider<Next, keyof P & string>)[];
+      },
+  ): Promise<Subscribed>;
   /**
    * Subscribes a stream of addresses as one cohort: all of them, or none if the stream throws or one is
    * invalid. An address that is subscribed already keeps its subscription and takes the new `data` and `timezone`.
@@ -221,11 +243,13 @@ export interface TopicsApi<P extends Providers, T extends Topics, C extends stri
     options?: { optOut?: boolean },
   ): Promise<{ removed: boolean }>;
   /** By id, or by what it is for. */
-  getSubscription(
-    target: string | { topic: string; provider: string; to?: string; owner?: string },
+  getSubscription<Name extends string = string>(
+    target: string | { topic: string; provider: Known<Name, keyof P & string>; to?: string; owner?: string },
   ): Promise<Subscription | undefined>;
   /** Those that are gone, disabled or opted out too. */
-  listSubscriptions(query?: SubscriptionQuery): Promise<Page<Subscription>>;
+  listSubscriptions<Name extends string = string>(
+    query?: SubscriptionQuery & OfProvider<Name, keyof P & string>,
+  ): Promise<Page<Subscription>>;
   publish<Name extends (keyof T & string) | (string & {})>(
     topic: Name,
     publication: PublicationInput<TopicPayload<T, Name>, keyof P & string, C>,

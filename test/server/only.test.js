@@ -153,7 +153,7 @@ const requestsFor = (name, { message, subscription, publication, run, hold, call
 ];
 
 const LISTS =
-  'messages holds suppressions topics subscriptions publications queues schedules runs keys status'
+  'messages holds suppressions topics subscriptions publications queues schedules runs keys status status/queues'
     .split(' ')
     .map((name) => `/v1/${name}`)
     .concat('/metrics');
@@ -169,7 +169,9 @@ onEachStore((store) => {
 
     expect(await statusOf(['POST /v1/erase', { to: 'bob' }])).toBe(403);
 
-    const lines = [...ours.map(([line]) => line.split('?')[0]), ...LISTS.map((path) => `GET ${path}`)];
+    expect(await statusOf(['GET /v1/status/address?to=ada'])).toBe(200);
+
+    const lines = ['GET /v1/status/address', ...ours.map(([line]) => line.split('?')[0]), ...LISTS.map((path) => `GET ${path}`)];
     const untried = Object.entries(document.paths).flatMap(([path, operations]) =>
       Object.keys(operations)
         .map((method) => `${method.toUpperCase()} ${path}`)

@@ -61,10 +61,13 @@ export function GroupProblems(group: GroupStatus) {
 
 function stopProblem(provider: string, { id, kind, scope, since, until, detail, endsWith }: Stop): Problem {
   const [name, tone] = STOPS[kind];
+  const { group, ...within } = scope;
+  const part = Object.entries(within).map((pair) => pair.join(' ')).join(', ');
   return {
     key: id + kind,
     tone,
-    title: `${scopeAsSubject({ provider, ...scope })} is ${name}${scope.to ? ` for ${scope.to}` : ''}`,
+    title: `${scopeAsSubject({ provider, group })} is ${name}`,
+    advice: part && `This covers ${part}.`,
     cause: detail,
     provider,
     since,

@@ -5,7 +5,9 @@ import { explanations } from './explanations.js';
 import { intents } from './intents.js';
 import { customerKeys } from './keys.js';
 import { moveLeases, moveMessages, moveOutcomes, moveSpans } from './messages.js';
+import { queueUpkeep } from './queues.js';
 import { storedSchedules } from './schedules.js';
+import { addProtocolsToFilters } from './sns-filters.js';
 import { moveFeeds, moveGroups, moveHolds, moveProviders, tieSuspectsToGuards } from './state.js';
 import { supportTables } from './support.js';
 import { indexes, tables } from './tables.js';
@@ -18,6 +20,7 @@ export async function tenants(db: Db): Promise<void> {
   await db.script(customerKeys(words));
   await db.script(storedSchedules(words));
   await db.script(intents(words));
+  await db.script(queueUpkeep(words));
   await moveMessages(db);
   await moveSpans(db);
   await moveLeases(db);
@@ -29,6 +32,7 @@ export async function tenants(db: Db): Promise<void> {
   await moveFeeds(db);
   await scopeDedupeKeys(db);
   await moveTopics(db, words);
+  await addProtocolsToFilters(db);
   await moveWorkflows(db, words);
   await db.script(explanations(words));
   await db.script(indexes(words));
