@@ -62,7 +62,11 @@ async function pendingFor(tx: Tx, row: NamedRow, limit: number): Promise<number[
   for (const { id, grp, wishes } of candidates) {
     if (found.length === limit) break;
     const content = wishes?.filter ? (await readPublications(tx, [id], row.provider)).get(id) : undefined;
-    const subject = new Subject(keyring.open(content?.attributes ?? '{}'), keyring.open(content?.payload), grp);
+    const subject = new Subject(
+      keyring.open(content?.attributes ?? '{}'),
+      keyring.open(content?.payload),
+      grp,
+    );
     if (!wishes || subject.isFor(wishes)) found.push(id);
   }
   return found;

@@ -171,7 +171,11 @@ onEachStore((store) => {
 
     expect(await statusOf(['GET /v1/status/address?to=ada'])).toBe(200);
 
-    const lines = ['GET /v1/status/address', ...ours.map(([line]) => line.split('?')[0]), ...LISTS.map((path) => `GET ${path}`)];
+    const lines = [
+      'GET /v1/status/address',
+      ...ours.map(([line]) => line.split('?')[0]),
+      ...LISTS.map((path) => `GET ${path}`),
+    ];
     const untried = Object.entries(document.paths).flatMap(([path, operations]) =>
       Object.keys(operations)
         .map((method) => `${method.toUpperCase()} ${path}`)

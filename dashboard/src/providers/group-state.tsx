@@ -62,7 +62,9 @@ export function GroupProblems(group: GroupStatus) {
 function stopProblem(provider: string, { id, kind, scope, since, until, detail, endsWith }: Stop): Problem {
   const [name, tone] = STOPS[kind];
   const { group, ...within } = scope;
-  const part = Object.entries(within).map((pair) => pair.join(' ')).join(', ');
+  const part = Object.entries(within)
+    .map((pair) => pair.join(' '))
+    .join(', ');
   return {
     key: id + kind,
     tone,
