@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { z } from 'zod';
-import { invalid, must } from '../basics/errors.js';
+import { invalid } from '../basics/errors.js';
 import { type IdKind, parseId } from '../basics/ids.js';
 import { MINUTE } from '../basics/time.js';
 import type { Dedupe } from '../messages/types.js';
@@ -42,6 +42,7 @@ export function deduplicate(
   return { deduplicationId, dedupe: { key, for: DEDUPLICATION_WINDOW, acrossGroups: true } };
 }
 
-export function sequenceNumber(kind: IdKind, publicId: string): string {
-  return String(must(parseId(kind, publicId)).id).padStart(20, '0');
+/** An opaque id has none to show. */
+export function sequenceNumber(kind: IdKind, publicId: string): string | undefined {
+  return parseId(kind, publicId)?.id.toString().padStart(20, '0');
 }

@@ -17,6 +17,7 @@ export type IdFormatter = (id: number) => string;
 
 /** For many ids of one salt, which is the costly part to format. */
 export function idFormatter(kind: IdKind, salt: number): IdFormatter {
+  if (salt < 0) throw new Error('The id of a delivery must come from PublicIds.');
   const prefix = `${kind}_${salt.toString(36)}`;
   return (id) => prefix + id.toString(36);
 }

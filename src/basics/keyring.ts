@@ -7,6 +7,7 @@ import {
   randomBytes,
 } from 'node:crypto';
 import { GatunError } from './errors.js';
+import { PublicIds } from './public-ids.js';
 
 // Sealed text is `sealed:<key id>.<salt>.<nonce, ciphertext and tag>`, which no JSON text can be.
 //
@@ -51,6 +52,8 @@ const idOf = (key: Uint8Array) => mac(key, 'id').toString('base64url').slice(0, 
 
 /** Seals and opens stored JSON text. With no keys, it leaves all as it is. */
 export class Keyring {
+  /** Its key is the database's own, and comes once that is open. */
+  readonly ids = new PublicIds();
   readonly #byId: ReadonlyMap<string, Uint8Array>;
   /** What the text that it seals begins with, up to the salt and with it. */
   readonly #prefix: string | undefined;

@@ -1,4 +1,4 @@
-import { formatId, SMALLEST_SALT } from '../basics/ids.js';
+import type { SubscriptionKey } from '../basics/public-ids.js';
 import { NEVER } from '../basics/time.js';
 import type { Attributes } from '../filters/attributes.js';
 import type { Units } from '../rules/cost.js';
@@ -135,15 +135,7 @@ export function payloadAt(
   return contents.payloads[position] ?? publicationFor(contents, owner)?.payload ?? undefined;
 }
 
-/** A subscription's id has its cohort in the place of a salt. */
-export function subscriptionId({ cohort, position }: SubscriptionKey): string {
-  return formatId('sub', SMALLEST_SALT + cohort, position);
-}
-
-export interface SubscriptionKey {
-  cohort: number;
-  position: number;
-}
+export type { SubscriptionKey };
 
 /** One message with what the failure rules need of its content. */
 export interface Loaded {

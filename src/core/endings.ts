@@ -1,4 +1,3 @@
-import { formatId } from '../basics/ids.js';
 import { provenOutage } from '../rules/blame/outages.js';
 import type { Found } from '../rules/blame/scopes.js';
 import { EVENTS_TOPIC, subjectOf } from './source.js';
@@ -35,7 +34,7 @@ export function fail(
   for (const { salt, lastId } of [span, ...carriedBy(span)])
     ledger.tx.events.push({
       type: 'failure',
-      id: formatId('msg', salt, lastId),
+      id: ledger.db.keyring.ids.message(salt, lastId),
       provider: span.provider,
       ...(to && { to }),
       ...(span.grp && { group: span.grp }),

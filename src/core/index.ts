@@ -13,7 +13,6 @@ export {
   type StoredStep,
   type SubscriptionKey,
   stepsOf,
-  subscriptionId,
 } from './contents.js';
 export { ERASED } from './erased.js';
 export { OUTCOME_HINT, parseHint } from './hints.js';

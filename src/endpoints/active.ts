@@ -1,5 +1,5 @@
-import { conflict, found } from '../basics/errors.js';
-import { lockProvider, type SubscriptionKey, subscriptionId, type Tx } from '../core/index.js';
+import { conflict, GatunError } from '../basics/errors.js';
+import { lockProvider, type SubscriptionKey, type Tx } from '../core/index.js';
 import { FOR_UPDATE, sql } from '../store/sql.js';
 import { lockSingles } from '../topics/cohorts.js';
 import { findSubscriptions, type NamedRow } from '../topics/read-subscriptions.js';
@@ -10,7 +10,9 @@ export function requireActive(isActive: boolean): void {
 }
 
 export async function existingSubscription(tx: Tx, key: SubscriptionKey): Promise<NamedRow> {
-  return found((await findSubscriptions(tx, byKey(key)))[0], 'subscription', subscriptionId(key));
+  const [row] = await findSubscriptions(tx, byKey(key));
+  if (!row) throw new GatunError('not_found', 'The subscription has been removed.');
+  return row;
 }
 
 /** Locks a subscription's provider, its topic's subscriptions there and its own row, in the order that all others keep. */

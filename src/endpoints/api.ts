@@ -5,7 +5,7 @@ import { DAY } from '../basics/time.js';
 import { durationSchema } from '../basics/time-schemas.js';
 import { fields, validate } from '../basics/validate.js';
 import type { SubscriptionKey } from '../core/index.js';
-import { messageId, parseSubscriptionId, replayFields } from '../messages/schemas.js';
+import { messageId, replayFields } from '../messages/schemas.js';
 import type { MessagesApi } from '../messages/types.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { groupOf, prepareSubscription, secretSchema, settingFields } from '../topics/prepare-subscription.js';
@@ -29,7 +29,7 @@ type Replay = MessagesApi<Providers>['replay'];
 
 export function endpointsApi(runtime: Runtime, replayFailed: Replay): EndpointsApi & { replay: Replay } {
   async function existing(id: string): Promise<[SubscriptionKey, Subscription]> {
-    const key = found(parseSubscriptionId(id), 'subscription', id);
+    const key = found(runtime.keyring.ids.parseSubscription(id), 'subscription', id);
     return [key, found(await runtime.run(getSubscription, key), 'subscription', id)];
   }
 
@@ -81,7 +81,7 @@ export function endpointsApi(runtime: Runtime, replayFailed: Replay): EndpointsA
       return { secret };
     },
 
-    resend: async (id) => ({ id: await runtime.run(resend, messageId(id)) }),
+    resend: async (id) => ({ id: await runtime.run(resend, messageId(runtime, id)) }),
 
     async replay(target) {
       if (typeof target === 'string' || target?.subscription === undefined) return replayFailed(target);

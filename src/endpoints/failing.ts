@@ -8,7 +8,6 @@ import {
   type Lock,
   recipientOf,
   type SubscriptionKey,
-  subscriptionId,
   wakeRetries,
 } from '../core/index.js';
 import { isOurOutage, longestGap, timeFailing } from '../rules/blame/endpoints.js';
@@ -16,7 +15,7 @@ import { FOR_UPDATE, forEach, insert, sql } from '../store/sql.js';
 import { changeSubscriptions } from '../topics/change-subscriptions.js';
 import { lockSingles } from '../topics/cohorts.js';
 import { findSubscriptions } from '../topics/read-subscriptions.js';
-import { byKey, SUBSCRIPTION_KEY, type SubscriptionRow } from '../topics/rows.js';
+import { byKey, SUBSCRIPTION_KEY, type SubscriptionRow, subscriptionId } from '../topics/rows.js';
 
 // Disables the endpoints that keep failing. Only a transaction with their provider's lock writes `failing_endpoints`.
 
@@ -116,7 +115,7 @@ async function disable(
     const to = spelling ?? address;
     tx.events.push({
       type: 'disabled',
-      subscription: subscriptionId(before),
+      subscription: subscriptionId(db, before),
       topic,
       provider,
       ...(to && { to }),

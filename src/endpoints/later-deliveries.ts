@@ -1,5 +1,6 @@
 import { must } from '../basics/errors.js';
 import { formatId } from '../basics/ids.js';
+import { deliverySalt } from '../basics/public-ids.js';
 import {
   appendDeliveries,
   type Deliveries,
@@ -78,5 +79,7 @@ export async function deliverLater(
     return { id: publication.id, made: JSON.stringify([...madeOf(publication), made]) };
   });
   db.write(update('publications', rows, { id: 'int' }, { made: 'text' }));
-  return pairs.map(([{ salt }, { firstId }]) => formatId('msg', salt, firstId));
+  return pairs.map(([{ salt }, { firstId }]) =>
+    db.keyring.ids.message(deliverySalt(salt, to.owner !== ''), firstId),
+  );
 }

@@ -1,5 +1,5 @@
 import { conflict, must } from '../basics/errors.js';
-import { formatId, type ParsedId, parseId } from '../basics/ids.js';
+import { type ParsedId, parseId } from '../basics/ids.js';
 import {
   deadlineOfResend,
   isInternal,
@@ -23,7 +23,7 @@ export const resend = operation('endpoints.resend', 'write', async (tx, id: Pars
   const { provider, publicationId, cohort, subscriber: position } = message;
   if (isInternal(provider)) throw conflict('id', "is Gatun's own");
   if ((await readDetails(tx, message)).extra.erased) throw conflict('id', 'has been erased');
-  const resendOf = parseExtra(message.resent).resendOf ?? formatId('msg', id.salt, id.id);
+  const resendOf = parseExtra(message.resent).resendOf ?? tx.db.keyring.ids.message(id.salt, id.id);
   if (!publicationId || !cohort || !position) return resendMessage(tx, message, resendOf, now);
 
   const [[to], [publication]] = await Promise.all([

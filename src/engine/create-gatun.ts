@@ -30,6 +30,7 @@ import type { Workflows } from '../workflows/types.js';
 import { type Config, configSchema } from './config.js';
 import { refusingExtraOptions } from './extra-options.js';
 import { FormatWatch } from './format-watch.js';
+import { loadIdKey } from './id-key.js';
 import { openStore } from './open-store.js';
 import { StorageHealth } from './storage-health.js';
 import type { Gatun, GatunConfig } from './types.js';
@@ -86,6 +87,7 @@ async function assemble(
   storage: StorageHealth,
   outdated: AbortSignal,
 ): Promise<Partial<Gatun>> {
+  runtime.keyring.ids.useKey(await runtime.run(loadIdKey, undefined));
   // A process without a provider's `addressKey` may only have an old config, so it takes all live workers to drop one.
   await rekey(
     runtime,

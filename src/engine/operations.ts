@@ -36,12 +36,13 @@ import { hearOfCalls } from '../workflows/calls.js';
 import { workflowOperations } from '../workflows/operations.js';
 import { announce } from './declarations.js';
 import { checkFormat } from './format-watch.js';
+import { loadIdKey } from './id-key.js';
 import { probeWrite } from './storage-health.js';
 
 /** Every transaction. They run in the storage thread on SQLite, which finds them here by name. */
 export const OPERATIONS: readonly AnyOperation[] = [
   ...[append, appendReplacing, takeTurn, pollProviders, findUnattended, attend, pull, settle],
-  ...[announce, checkFormat, probeWrite, readStatus, prune],
+  ...[announce, checkFormat, loadIdKey, probeWrite, readStatus, prune],
   ...messageOperations,
   ...addressOperations,
   ...erasureOperations,

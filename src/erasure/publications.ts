@@ -69,7 +69,8 @@ export const findEvents = operation(
     const events = stored.flatMap(([id, payload]) =>
       payload ? { id, event: JSON.parse(payload) as GatunEvent } : [],
     );
-    const messageOf = (event: GatunEvent) => ('id' in event && parseId('msg', event.id)?.id) || 0;
+    const messageOf = (event: GatunEvent) =>
+      ('id' in event && tx.db.keyring.ids.parseMessage(event.id)?.id) || 0;
     const traces = await readTraces(
       tx,
       events.map(({ event }) => messageOf(event)),

@@ -69,7 +69,10 @@ export const eraseSubscriptions = operation(
     const addresses = removed.map(({ address }) => address);
     db.write(sql`
       DELETE FROM gatun.suppressions
-      WHERE address ${among(addresses, 'text')} AND grp || '' ${among(removed.map(ownScope), 'text')}`);
+      WHERE address ${among(addresses, 'text')} AND grp || '' ${among(
+        removed.map((row) => ownScope(db, row)),
+        'text',
+      )}`);
     db.write(sql`
       DELETE FROM gatun.import_updates WHERE address ${among(addresses, 'text')}
         AND cohort ${among(sql`

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import type { Providers, ReceiptVerdict } from '../adapters/adapter.js';
 import { RECEIPT_VERDICTS } from '../adapters/adapter.js';
 import { GatunError, invalid, must, tooLarge } from '../basics/errors.js';
-import { parseId } from '../basics/ids.js';
 import { fromJson } from '../basics/json.js';
+import { isOpaque } from '../basics/public-ids.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { instantSchema } from '../basics/time-schemas.js';
 import { captureTrace } from '../basics/trace.js';
@@ -35,8 +35,9 @@ import {
   keySchema,
   messageId,
   replayFields,
+  subscriptionField,
 } from './schemas.js';
-import type { CancelFilter, MessageFilter, MessagesApi } from './types.js';
+import type { CancelFilter, MessageFilter, MessageQuery, MessagesApi } from './types.js';
 
 const MAX_BATCH = 1_000_000;
 const MAX_BATCH_BYTES = 256 * 2 ** 20;
@@ -117,11 +118,30 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
   }
 
   async function replayAll(filter: z.output<typeof replaySchema>): Promise<number> {
-    const { cause, subscription, since } = filter;
+    const { cause, since } = filter;
+    const subscription = subscriptionField(runtime, filter.subscription);
     let count = 0;
     for (const selection of await selectionsOf(filter))
       count += await runtime.sweep(replayMany, { selection: { ...selection, cause, subscription, since } });
     return count;
+  }
+
+  function readMessages(given: MessageQuery) {
+    const query = validate(querySchema, given);
+    const { to, state, cause, since, until, limit, cursor } = query;
+    const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
+    return runtime.run(listMessages, {
+      ...toSelection(query),
+      address,
+      replaceKey: query.replaceKey,
+      state,
+      cause,
+      subscription: subscriptionField(runtime, query.subscription),
+      since,
+      until,
+      limit,
+      cursor,
+    });
   }
 
   const api: MessagesApi<Providers> = {
@@ -161,7 +181,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       const id = must((await outbox.store([prepared])).ids[0]);
       const finished = await outcomes.wait(id, signal).catch(async (error: unknown) => {
         // Nobody wants the result any more, so the call is not worth a slot. With a key, somebody may ask again.
-        if (signal?.aborted && !prepared.key) await runtime.run(cancelOne, messageId(id));
+        if (signal?.aborted && !prepared.key) await runtime.run(cancelOne, messageId(runtime, id));
         throw error;
       });
       if (finished === PRUNED) {
@@ -174,38 +194,26 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
     },
 
     async get(publicId) {
-      const id = parseId('msg', publicId);
+      const id = runtime.keyring.ids.parseMessage(publicId);
       return id && runtime.run(getMessage, { id, providers: runtime.descriptions });
     },
 
     async listMessages(given = {}) {
       refuseUndefined(given, ['group', 'to', 'subscription', 'replaceKey']);
-      const query = validate(querySchema, given);
-      const { to, state, cause, subscription, since, until, limit, cursor } = query;
-      const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
-      return runtime.run(listMessages, {
-        ...toSelection(query),
-        address,
-        replaceKey: query.replaceKey,
-        state,
-        cause,
-        subscription,
-        since,
-        until,
-        limit,
-        cursor,
-      });
+      return isOpaque(given?.subscription)
+        ? runtime.keyring.ids.opaquePage('cms', given, readMessages)
+        : readMessages(given);
     },
 
     cancel: async (target) => ({
       cancelled: await (typeof target === 'string'
-        ? runtime.run(cancelOne, messageId(target))
+        ? runtime.run(cancelOne, messageId(runtime, target))
         : cancelAll(validate(cancelSchema, target))),
     }),
 
     replay: async (target) => ({
       replayed: await (typeof target === 'string'
-        ? runtime.run(replayOne, messageId(target))
+        ? runtime.run(replayOne, messageId(runtime, target))
         : replayAll(validate(replaySchema, target))),
     }),
 
@@ -215,7 +223,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       if (receipt.provider !== undefined) await runtime.find(receipt.provider);
       const isolated = runtime.providerNames.filter((name) => runtime.provider(name).policy.isolated);
       await runtime.run(addReceipt, {
-        id: messageId(id),
+        id: messageId(runtime, id),
         receipt: { ...receipt, ...(verdict && { verdict }) },
         isolated,
       });

@@ -1,5 +1,5 @@
 import { found } from '../basics/errors.js';
-import { formatId, type ParsedId } from '../basics/ids.js';
+import type { ParsedId } from '../basics/ids.js';
 import type { NewReceipt } from '../core/index.js';
 import {
   addReceiptTo,
@@ -18,7 +18,7 @@ import {
 } from '../core/index.js';
 
 export async function existing(tx: Tx, id: ParsedId): Promise<Located> {
-  return found(await locateOne(tx, id), 'message', formatId('msg', id.salt, id.id));
+  return found(await locateOne(tx, id), 'message', tx.db.keyring.ids.message(id.salt, id.id));
 }
 
 export const cancelOne = operation('messages.cancelOne', 'write', async (tx, id: ParsedId) =>

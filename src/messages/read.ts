@@ -1,9 +1,11 @@
 import { must } from '../basics/errors.js';
-import { formatId, type ParsedId, parseId } from '../basics/ids.js';
+import { type ParsedId, parseId } from '../basics/ids.js';
 import { fromJson } from '../basics/json.js';
 import { isSealed, unlessSealed } from '../basics/keyring.js';
 import { type Page, toPage } from '../basics/page.js';
+import { isOwnedSalt } from '../basics/public-ids.js';
 import { isoTime } from '../basics/time.js';
+import type { Tx } from '../core/index.js';
 import {
   callOf,
   type Located,
@@ -15,7 +17,6 @@ import {
   type Search,
   searchMessages,
   stateOf,
-  subscriptionId,
   toAttempt,
 } from '../core/index.js';
 import { LANES } from '../rules/lanes.js';
@@ -23,13 +24,14 @@ import type { ProviderDescription } from '../runtime/runtime.js';
 import { explainMessage } from '../status/explain.js';
 import type { MessageSummary, MessageView } from './types.js';
 
-export function summarise(message: Located): MessageSummary {
+export function summarise({ db }: Tx, message: Located): MessageSummary {
   const { id, salt, provider, lane, grp, address, createdAt, ttl, publicationId, runId, outcome } = message;
   const { cohort, subscriber: position, resent } = message;
   const { resendOf } = parseExtra(resent);
+  const { ids } = db.keyring;
   const dueAt = message.sendAt ?? createdAt;
   return {
-    id: formatId('msg', salt, id),
+    id: ids.message(salt, id),
     provider,
     ...(address !== null && { to: address }),
     lane: LANES[lane],
@@ -42,7 +44,7 @@ export function summarise(message: Located): MessageSummary {
     ...(ttl !== null && { expiresAt: isoTime(dueAt + ttl) }),
     ...(outcome && { finishedAt: isoTime(outcome.finishedAt) }),
     ...(publicationId && { publicationId }),
-    ...(cohort && position && { subscription: subscriptionId({ cohort, position }) }),
+    ...(cohort && position && { subscription: ids.subscription({ cohort, position }, isOwnedSalt(salt)) }),
     ...(runId && { runId }),
     ...(message.replaceKey && { replaceKey: message.replaceKey.split('\n')[0] }),
     ...(resendOf && { resendOf }),
@@ -59,7 +61,7 @@ export const getMessage = operation(
     const located = await locateOne(tx, id);
     if (!located) return undefined;
     const { provider, cost, span, outcome } = located;
-    const summary = summarise(located);
+    const summary = summarise(tx, located);
     const [own, waitingFor] = await Promise.all([
       readDetails(tx, located),
       summary.state === 'waiting' ? explainMessage(tx, must(span), id.id, providers[provider]) : undefined,
@@ -111,7 +113,12 @@ export const listMessages = operation(
   'messages.list',
   'read',
   async (tx, search: Search): Promise<Page<MessageSummary>> =>
-    toPage(await searchMessages(tx, search), search.limit, ({ id }) => id, summarise),
+    toPage(
+      await searchMessages(tx, search),
+      search.limit,
+      ({ id }) => id,
+      (message) => summarise(tx, message),
+    ),
 );
 
 export const listProviders = operation('messages.providers', 'read', ({ db }, _: undefined) =>

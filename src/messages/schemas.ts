@@ -1,11 +1,12 @@
 import { z } from 'zod';
 import { invalid, notFound } from '../basics/errors.js';
-import { type ParsedId, parseId, SMALLEST_SALT } from '../basics/ids.js';
+import type { ParsedId } from '../basics/ids.js';
 import { instantSchema, positiveDurationSchema } from '../basics/time-schemas.js';
 import { fields, lineSchema, validate } from '../basics/validate.js';
 import { FAILURE_CAUSES, type SubscriptionKey } from '../core/index.js';
 import { laneSchema } from '../rules/schemas.js';
 import { MAX_GROUP_BYTES } from '../runtime/message-checks.js';
+import type { Runtime } from '../runtime/runtime.js';
 import type { Transaction } from '../store/store.js';
 import type { WriteOptions } from './types.js';
 
@@ -37,25 +38,24 @@ export const filterFields = {
 
 export const causeSchema = z.enum(FAILURE_CAUSES).optional();
 
-export function parseSubscriptionId(text: unknown): SubscriptionKey | undefined {
-  const parsed = parseId('sub', text);
-  return parsed && { cohort: parsed.salt - SMALLEST_SALT, position: parsed.id };
+export function subscriptionField(
+  { keyring }: Runtime,
+  text: string | undefined,
+): SubscriptionKey | undefined {
+  const key = keyring.ids.parseSubscription(text);
+  if (!key && text !== undefined) throw invalid('subscription', 'is not the id of a subscription');
+  return key;
 }
-
-export const subscriptionIdSchema = z
-  .string()
-  .transform(parseSubscriptionId)
-  .pipe(z.custom<SubscriptionKey>(Boolean, 'is not the id of a subscription'));
 
 export const replayFields = {
   ...filterFields,
   cause: causeSchema,
-  subscription: subscriptionIdSchema.optional(),
+  subscription: z.string().optional(),
   since: instantSchema.optional(),
 };
 
-export function messageId(publicId: string): ParsedId {
-  const id = parseId('msg', publicId);
+export function messageId({ keyring }: Runtime, publicId: string): ParsedId {
+  const id = keyring.ids.parseMessage(publicId);
   if (!id) throw notFound('message', publicId);
   return id;
 }

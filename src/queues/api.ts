@@ -30,12 +30,6 @@ const receiveSchema = fields({
 });
 const consumeSchema = fields({ concurrency: howMany });
 const stopSchema = fields({ timeout: durationSchema.default(30 * SECOND) });
-const receiptsSchema = z
-  .array(
-    z.string().refine(parseReceipt, 'give the receipt of a received message, not its id'),
-    'give a list of receipts',
-  )
-  .max(BATCH);
 const metadataSchema = z.record(z.string(), z.string());
 
 const MAX_STORED_BYTES = 256 * 1024;
@@ -56,6 +50,17 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
   const catalogue = new Catalogue(runtime);
   const exchange = new Exchange(runtime, catalogue, topics);
   const consumers = new Set<Consumer>();
+  const receiptsSchema = z
+    .array(
+      z
+        .string()
+        .refine(
+          (receipt) => parseReceipt(receipt, runtime.keyring.ids),
+          'give the receipt of a received message, not its id',
+        ),
+      'give a list of receipts',
+    )
+    .max(BATCH);
   const { refresh } = catalogue;
   runtime.discover = refresh;
   await refresh();

@@ -1,5 +1,6 @@
 import { groupBy } from '../basics/collections.js';
 import { GatunError, must } from '../basics/errors.js';
+import { addIdKey, removeIdKey } from './id-key.js';
 import { type ColumnType, insert, raw, sql } from './sql.js';
 import type { SqliteConnection } from './sqlite/connection.js';
 import type { Db } from './store.js';
@@ -41,6 +42,8 @@ export async function copyTables(
   await target.script(`
     SET LOCAL idle_in_transaction_session_timeout = 0;
     LOCK TABLE ${names.map((name) => `gatun.${name}`).join(', ')} IN EXCLUSIVE MODE`);
+  // A process that has only opened the target holds its key. That can stay, unless the source has ids under its own.
+  const keptKey = (await hasOpaqueIds(source.db)) ? undefined : await removeIdKey(target);
   for (const name of names) {
     if (await target.one(raw(`SELECT 1 FROM gatun.${name} LIMIT 1`))) {
       const problem = `schema ${schema} is not empty, since ${name} has rows; drop it, or name a new schema`;
@@ -55,8 +58,17 @@ export async function copyTables(
       if (sequence) await restartSequence(target, sequence, (await lastSerial(source.db, name)) + 1);
     }
   }
+  if (keptKey) {
+    await removeIdKey(target);
+    addIdKey(target, keptKey);
+  }
   await restartSequence(target, `"${schema}".message_ids`, await source.db.reserveIds(0));
   return rows;
+}
+
+async function hasOpaqueIds(db: Db): Promise<boolean> {
+  const owned = sql`SELECT 1 FROM gatun.subscriptions WHERE owner <> '' UNION ALL SELECT 1 FROM gatun.messages WHERE salt < 0`;
+  return (await db.one(sql`${owned} LIMIT 1`)) !== undefined;
 }
 
 /** A table that only one side has is not Gatun's: a backup tool may keep its own in the file, for one. */

@@ -8,7 +8,7 @@ import { refuseUndefined } from '../basics/scope.js';
 import { isoTime } from '../basics/time.js';
 import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/validate.js';
 import { KeyedCommit } from '../messages/keyed-commit.js';
-import { addressSchema, checkWriteOptions, groupSchema, parseSubscriptionId } from '../messages/schemas.js';
+import { addressSchema, checkWriteOptions, groupSchema } from '../messages/schemas.js';
 import type { MessagesApi } from '../messages/types.js';
 import { keyed, keysOf, optOutKey } from '../runtime/address-keys.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -22,6 +22,7 @@ import { publish } from './publish.js';
 import { getSubscription, listSubscriptions } from './read-subscriptions.js';
 import { type PreparedSubscription, subscribe, unsubscribe } from './subscriptions.js';
 import { createTopics, dropTopic, getTopic, listTopics } from './topics.js';
+import type { SubscriptionQuery } from './types.js';
 import { SUBSCRIPTION_STATES, type Topics, type TopicsApi } from './types.js';
 
 const topicSchema = fields({
@@ -56,6 +57,7 @@ export async function topicsFeature(
   topics: Topics,
   messages: Pick<MessagesApi<Providers>, 'cancel'>,
 ): Promise<{ api: TopicsApi<Providers, Topics>; close(): Promise<void> }> {
+  const { ids } = runtime.keyring;
   const names = Object.keys(topics);
   for (const name of names) validate(topicSchema, topics[name], `topics.${name}`);
   if (names.length > 0) await runtime.run(createTopics, { names });
@@ -74,6 +76,12 @@ export async function topicsFeature(
     const key =
       optOut && to ? optOutKey(await runtime.find(provider), to) : keyed(runtime.known(provider), to);
     return { provider, owner, ...key };
+  }
+
+  function readSubscriptions(given: SubscriptionQuery) {
+    const { to, ...query } = validate(subscriptionsSchema, given);
+    const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
+    return runtime.run(listSubscriptions, { ...query, address });
   }
 
   const api: TopicsApi<Providers, Topics> = {
@@ -110,14 +118,14 @@ export async function topicsFeature(
       const leaving = { topic: nameOf(topic), ...validate(leaveSchema, options) };
       const target =
         typeof given === 'string'
-          ? parseSubscriptionId(given)
+          ? ids.parseSubscription(given)
           : await identityOf(validate(addressedSchema, given), leaving.optOut);
       return { removed: target ? await runtime.run(unsubscribe, { ...leaving, target }) : false };
     },
 
     async getSubscription(target) {
       if (typeof target === 'string') {
-        const key = parseSubscriptionId(target);
+        const key = ids.parseSubscription(target);
         return key && runtime.run(getSubscription, key);
       }
       const purpose = validate(purposeSchema, target);
@@ -126,9 +134,9 @@ export async function topicsFeature(
 
     async listSubscriptions(given = {}) {
       refuseUndefined(given, ['owner', 'to']);
-      const { to, ...query } = validate(subscriptionsSchema, given);
-      const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
-      return runtime.run(listSubscriptions, { ...query, address });
+      return given?.owner === undefined
+        ? readSubscriptions(given)
+        : ids.opaquePage('csu', given, readSubscriptions);
     },
 
     async publish(topic, input, options) {

@@ -1,7 +1,7 @@
 import { groupBy } from '../basics/collections.js';
 import { conflict, must, notFound } from '../basics/errors.js';
 import { isSealed } from '../basics/keyring.js';
-import { type SubscriptionKey, subscriptionId, type Tx } from '../core/index.js';
+import type { SubscriptionKey, Tx } from '../core/index.js';
 import { keyFinder, keyName } from '../filters/index-keys.js';
 import { among, forEach, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
@@ -218,7 +218,7 @@ async function audienceOfTest(
   key: SubscriptionKey,
 ): Promise<Audience> {
   const [row] = await findSubscriptions(tx, byKey(key));
-  if (row?.topic !== topic) throw notFound('subscription', subscriptionId(key));
+  if (row?.topic !== topic) throw notFound('such subscription to the topic', topic);
   if (row.owner && (grp ?? row.owner) !== row.owner)
     throw conflict('group', 'is not the owner of that subscription');
   if (row.ended) throw conflict('subscription', 'is not active; enable it first');

@@ -231,10 +231,11 @@ export class Expansion {
 
     const groups = groupBy(
       reached.map((each) => toRecipient(each, feed.terms.grp)),
-      ({ grp }) => grp,
+      // A span has one salt. No group's name has a line break.
+      ({ grp, isOwned }) => (isOwned ? `${grp}\n` : grp),
     );
-    const deliveries = [...groups].flatMap(([grp, members]) =>
-      chunks(members, ID_BLOCK).map((block) => this.#toDeliveries(feed, grp, block)),
+    const deliveries = [...groups.values()].flatMap((members) =>
+      chunks(members, ID_BLOCK).map((block) => this.#toDeliveries(feed, members[0].grp, block)),
     );
     if (last) await endWave(this.#lock, feed);
     return addDeliveries(this.#lock, deliveries);

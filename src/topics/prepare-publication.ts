@@ -8,7 +8,7 @@ import { captureTrace } from '../basics/trace.js';
 import { fields, nameSchema, validate } from '../basics/validate.js';
 import type { Extra, Key, Source, SubscriptionKey } from '../core/index.js';
 import { toDedupeKey, toKey } from '../messages/idempotency.js';
-import { dedupeSchema, groupSchema, keySchema, subscriptionIdSchema } from '../messages/schemas.js';
+import { dedupeSchema, groupSchema, keySchema, subscriptionField } from '../messages/schemas.js';
 import { type LaneIndex, laneIndex } from '../rules/lanes.js';
 import { laneSchema } from '../rules/schemas.js';
 import { categoryRules } from '../runtime/categories.js';
@@ -65,7 +65,7 @@ const publicationSchema = fields({
   dedupe: dedupeSchema.optional(),
   group: groupSchema.optional(),
   category: z.string().optional(),
-  subscription: subscriptionIdSchema.optional(),
+  subscription: z.string().optional(),
 });
 
 export function preparePublication(
@@ -87,8 +87,8 @@ export function preparePublication(
     idempotencyKey,
     group,
     category,
-    subscription,
   } = publication;
+  const subscription = subscriptionField(runtime, publication.subscription);
   const rules = category === undefined ? undefined : categoryRules(runtime, category);
   const payloads: Record<string, string> = {};
   for (const [provider, value] of [['', payload] as const, ...Object.entries(own)]) {

@@ -5,12 +5,18 @@ import {
   operation,
   type SubscriptionKey,
   type SuppressionRow,
-  subscriptionId,
   type Tx,
 } from '../core/index.js';
 import type { AddressKeys } from '../runtime/address-keys.js';
 import { allOf, among, equals, type Sql, sql } from '../store/sql.js';
-import { byKey, type CohortRow, cohortName, openExtra, type SubscriptionRow } from './rows.js';
+import {
+  byKey,
+  type CohortRow,
+  cohortName,
+  openExtra,
+  type SubscriptionRow,
+  subscriptionId,
+} from './rows.js';
 import { byIdentity, type Identity } from './subscriptions.js';
 import { readSuppressions } from './suppressed.js';
 import type { Subscription, SubscriptionState } from './types.js';
@@ -138,7 +144,7 @@ export async function presentSubscriptions({ db }: Tx, rows: readonly NamedRow[]
       fallback,
     };
     return {
-      id: subscriptionId(row),
+      id: subscriptionId(db, row),
       topic: row.topic,
       provider: row.provider,
       cohort: cohortName(row),

@@ -5,6 +5,7 @@ import type { LaneIndex } from '../rules/lanes.js';
 import type { DefaultStep } from '../rules/policy.js';
 import type { RetryOptions } from '../rules/schemas.js';
 import { raw, type Sql, sql } from '../store/sql.js';
+import type { Db } from '../store/store.js';
 
 export interface TopicRow {
   id: number;
@@ -176,4 +177,11 @@ export function treatPayloads(
   return Object.fromEntries(
     Object.entries(payloads).map(([provider, text]) => [provider, keyring[treatment](text)]),
   );
+}
+
+export function subscriptionId(
+  { keyring }: Db,
+  row: Pick<SubscriptionRow, 'cohort' | 'position' | 'owner'>,
+): string {
+  return keyring.ids.subscription(row, row.owner !== '');
 }

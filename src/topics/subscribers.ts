@@ -84,12 +84,13 @@ export class Subject implements FilterSubject {
 
 /** `grp` is the publication's. */
 export function toRecipient(subscriber: Subscriber, grp: string): Recipient {
-  const { position, address, spelling, extra } = subscriber;
+  const { position, address, spelling, extra, owner } = subscriber;
   return {
     subscriber: position,
     grp: subscriber.grp || grp,
     address: address || null,
     spelling,
     extra: extra && extraOf(subscriber).outlives ? extra : null,
+    isOwned: owner !== '',
   };
 }

@@ -1,18 +1,18 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
-import {
-  lockProvider,
-  operation,
-  readTime,
-  type SubscriptionKey,
-  subscriptionId,
-  type Tx,
-} from '../core/index.js';
+import { lockProvider, operation, readTime, type SubscriptionKey, type Tx } from '../core/index.js';
 import { among, FOR_UPDATE, insertOne, type Sql, sql } from '../store/sql.js';
 import { lift } from '../suppressions/operations.js';
 import { changeSubscriptions } from './change-subscriptions.js';
 import { lockSingles } from './cohorts.js';
-import { byKey, type CohortRow, extraOf, type SubscriptionExtra, type SubscriptionRow } from './rows.js';
+import {
+  byKey,
+  type CohortRow,
+  extraOf,
+  type SubscriptionExtra,
+  type SubscriptionRow,
+  subscriptionId,
+} from './rows.js';
 import { concernsProvider, hasLimit } from './subscription-limits.js';
 import { findTopicOptOuts, ownScope, readSuppressions, scopeOfTopic } from './suppressed.js';
 import { ensureTopic, findTopic } from './topics.js';
@@ -82,7 +82,7 @@ async function subscribeOne(
   if (after.ended === 'failing' || (optedIn && after.ended === 'optOut')) after.ended = null;
   await saveAsReachable(tx, topic, { before, after }, optedIn);
   const optedOut = after.ended === 'optOut' || after.ended === 'suppressed';
-  return { id: subscriptionId(after), ...(optedOut && { optedOut }), ...(secret && { secret }) };
+  return { id: subscriptionId(tx.db, after), ...(optedOut && { optedOut }), ...(secret && { secret }) };
 }
 
 const BLANK = {
@@ -132,7 +132,7 @@ export async function saveAsReachable(
     ({ kind, grp }) => (optedIn || kind !== 'optOut') && (!after.owner || grp !== ''),
   );
   if (optedIn) cleared.push(...left);
-  if (before) cleared.push(...suppressionsOf(before).filter(({ grp }) => grp === ownScope(before)));
+  if (before) cleared.push(...suppressionsOf(before).filter(({ grp }) => grp === ownScope(db, before)));
 
   const isOptedOut = !optedIn && marks.some(({ kind }) => kind === 'optOut');
   const staysSuppressed = marks.some((mark) => mark.kind !== 'suspect' && !cleared.includes(mark));
@@ -173,7 +173,7 @@ export const unsubscribe = operation(
     if (optOut) recordOptOut(tx, topic, before);
     await changeSubscriptions(tx, [optOut ? optingOut(before) : { before }]);
     if (before.ended) {
-      const own = sql`address = ${before.address} AND provider = ${provider} AND grp = ${ownScope(before)}`;
+      const own = sql`address = ${before.address} AND provider = ${provider} AND grp = ${ownScope(db, before)}`;
       db.write(sql`DELETE FROM gatun.suppressions WHERE ${own}`);
     }
     return optOut ? !before.ended : true;

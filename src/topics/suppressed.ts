@@ -10,7 +10,6 @@ import {
   scopeOfGroup,
   scopeOfOptOut,
   scopeOfSubscription,
-  subscriptionId,
   subscriptionOfScope,
   type Tx,
 } from '../core/index.js';
@@ -19,21 +18,22 @@ import type { Db } from '../store/store.js';
 import { changeSubscriptions } from './change-subscriptions.js';
 import { lockSingles } from './cohorts.js';
 import type { SubscriptionRow } from './rows.js';
+import { subscriptionId } from './rows.js';
 
 // Keeps subscriptions in step with the suppressed addresses.
 
-type Addressed = Pick<SubscriptionRow, 'cohort' | 'position' | 'provider' | 'address' | 'grp'>;
+type Addressed = Pick<SubscriptionRow, 'cohort' | 'position' | 'provider' | 'address' | 'grp' | 'owner'>;
 
 /** Where groups or subscriptions are kept apart, what one was told ends no other. A narrowed opt-out ends none. */
-export function covers(suppression: SuppressedAddress, row: Addressed): boolean {
+function covers(db: Db, suppression: SuppressedAddress, row: Addressed): boolean {
   const { provider, address, grp: scope } = suppression;
   if (provider !== row.provider || address !== row.address || narrowingOf(scope)) return false;
-  if (subscriptionOfScope(scope)) return scope === ownScope(row);
+  if (subscriptionOfScope(scope)) return scope === ownScope(db, row);
   return scope === '' || row.grp === '' || scope === scopeOfGroup(row.grp);
 }
 
-export function ownScope(row: Addressed): string {
-  return scopeOfSubscription(subscriptionId(row));
+export function ownScope(db: Db, row: Addressed): string {
+  return scopeOfSubscription(subscriptionId(db, row));
 }
 
 /** Returns the function that gives a subscription's suppressions, suspects too. */
@@ -42,7 +42,7 @@ export async function readSuppressions(
   rows: readonly Addressed[],
 ): Promise<(row: Addressed) => SuppressionRow[]> {
   const addresses = rows.map(({ address }) => address);
-  return finder(await findSuppressions(db, addresses, NOT_NARROWED));
+  return finder(db, await findSuppressions(db, addresses, NOT_NARROWED));
 }
 
 /** One customer's opt-out from a topic says nothing of another at the same address. */
@@ -59,9 +59,12 @@ export function findTopicOptOuts(
   return findSuppressions(db, addresses, sql`provider = ${provider} AND grp = ${scopeOfTopic(topic, owner)}`);
 }
 
-function finder<Item extends SuppressedAddress>(suppressions: readonly Item[]): (row: Addressed) => Item[] {
+function finder<Item extends SuppressedAddress>(
+  db: Db,
+  suppressions: readonly Item[],
+): (row: Addressed) => Item[] {
   const byAddress = groupBy(suppressions, ({ address }) => address);
-  return (row) => byAddress.get(row.address)?.filter((each) => covers(each, row)) ?? [];
+  return (row) => byAddress.get(row.address)?.filter((each) => covers(db, each, row)) ?? [];
 }
 
 async function lockCovered(
@@ -77,13 +80,13 @@ async function lockCovered(
   const providers = among([...new Set(suppressions.map(({ provider }) => provider))], 'text');
   const rows = await db.all<SubscriptionRow>(sql`
     SELECT * FROM gatun.subscriptions WHERE address ${addresses} AND provider || '' ${providers} AND ${which} ${FOR_UPDATE}`);
-  const find = finder(suppressions);
+  const find = finder(db, suppressions);
   return rows.filter((row) => find(row).length > 0);
 }
 
 /** Nothing that is published after an opt-out can be replayed. */
 export async function endSuppressed(tx: Tx, suppressions: readonly SuppressedAddress[]): Promise<void> {
-  const find = finder(suppressions);
+  const find = finder(tx.db, suppressions);
   const rows = await lockCovered(tx.db, suppressions, sql`(ended IS NULL OR missed_after IS NOT NULL)`);
   await changeSubscriptions(
     tx,

@@ -1,7 +1,9 @@
 import type { DeliveredSubscription, Delivery } from '../adapters/adapter.js';
 import { Link } from '../basics/chain.js';
-import { type IdFormatter, idFormatter } from '../basics/ids.js';
+import type { IdFormatter } from '../basics/ids.js';
 import { fromJson } from '../basics/json.js';
+import type { PublicIds } from '../basics/public-ids.js';
+import { isOwnedSalt } from '../basics/public-ids.js';
 import { NEVER } from '../basics/time.js';
 import type { Unused } from '../core/index.js';
 import {
@@ -14,7 +16,6 @@ import {
   publicationFor,
   publicationOf,
   type Span,
-  subscriptionId,
 } from '../core/index.js';
 import type { Units } from '../rules/cost.js';
 import { LANES, type Lane } from '../rules/lanes.js';
@@ -32,21 +33,27 @@ export interface Batch {
   voidAfter: number;
   lateAtMost: number;
   formatId: IdFormatter;
+  ids: PublicIds;
   awaited: boolean;
   counts?: ScopeCount[];
 }
 
-export function toBatches({ spans, contents, leeway }: Grant, turn: number, startBy: number): Batch[] {
+export function toBatches(
+  { spans, contents, leeway }: Grant,
+  turn: number,
+  startBy: number,
+  ids: PublicIds,
+): Batch[] {
   const formatters = new Map<number, IdFormatter>();
   return spans.map((span, index) => {
     const { salt, owner } = span;
-    const formatId = formatters.get(salt) ?? idFormatter('msg', salt);
+    const formatId = formatters.get(salt) ?? ids.messageFormatter(salt);
     formatters.set(salt, formatId);
     const [tolerance, voidAfter, lateAtMost] = leeway[index] ?? [NEVER, NEVER, NEVER];
     const awaited =
       (owner !== undefined && owner.kind !== 'publication') ||
       !!span.digest?.members?.some((each) => each.owner);
-    return { span, contents, turn, startBy, tolerance, voidAfter, lateAtMost, formatId, awaited };
+    return { span, contents, turn, startBy, tolerance, voidAfter, lateAtMost, formatId, ids, awaited };
   });
 }
 
@@ -171,7 +178,11 @@ export class CallDelivery implements Delivery {
     };
     this.subscription =
       cohort && subscriber
-        ? toSubscription(subscriptionId({ cohort, position: subscriber }), extra, call.startedAt)
+        ? toSubscription(
+            batch.ids.subscription({ cohort, position: subscriber }, isOwnedSalt(span.salt)),
+            extra,
+            call.startedAt,
+          )
         : undefined;
   }
 

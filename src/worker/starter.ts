@@ -81,7 +81,7 @@ export class Starter {
     const { spans, contents, order, slots } = grant;
     this.#latestFrom = Math.max(this.#latestFrom, from);
     let total = 0;
-    const cursors = toBatches(grant, turn, startBy).map((batch) => {
+    const cursors = toBatches(grant, turn, startBy, this.#options.runtime.keyring.ids).map((batch) => {
       total += batch.span.count;
       if (isCounted) batch.counts = this.underWay.add(batch.span);
       return { batch, id: firstId(batch.span), position: total - batch.span.count };

@@ -1,5 +1,5 @@
 import Database from 'better-sqlite3';
-import { copyDatabase, Rejected } from 'gatun';
+import { copyDatabase, queue, Rejected } from 'gatun';
 import { drain } from 'gatun/testing';
 import { expect, test } from 'vitest';
 import { describeWith } from '../support/components.js';
@@ -41,6 +41,25 @@ describeWith('sqlite', 'copyDatabase', () => {
       expect(payloads()).toHaveLength(10);
       await drain(moved);
       expect(payloads().slice(10)).toEqual(['new']);
+    });
+
+    test('keeps opaque ids, also those of a process that has the empty target open', async () => {
+      const [source, opened] = [sqlite.empty(), postgres.empty()];
+      const providers = { inbox: queue() };
+      const subscribe = (gatun) => gatun.subscribe('events', { provider: 'inbox', owner: 'acme' });
+      const idsIn = async (place) => (await (await postgres.open(place)).listSubscriptions()).items;
+      const early = await postgres.open({ ...opened, providers });
+      const gatun = await sqlite.open({ ...source, providers });
+      await copy(source, opened);
+      const made = await subscribe(early);
+      expect(await idsIn(opened)).toMatchObject([made]);
+
+      const { id } = await subscribe(gatun);
+      const [unopened, other] = [postgres.empty(), postgres.empty()];
+      await postgres.open(other);
+      await expect(copy(source, other)).rejects.toMatchObject({ code: 'conflict', field: 'to' });
+      await copy(source, unopened);
+      expect(await idsIn(unopened)).toMatchObject([{ id }]);
     });
 
     test('covers every table of either store, and one that is added later', async () => {

@@ -1,12 +1,15 @@
 import { groupBy, sum } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
+import { deliverySalt } from '../../basics/public-ids.js';
 import type { Db } from '../../store/store.js';
 import type { Owner } from '../source.js';
 import type { Span } from '../span.js';
 import { type Arrival, appendToInbox, type NewInboxRow, SPANS_PER_ROW } from '../tables/inbox.js';
 import { insertMessages, type MessageRow } from '../tables/messages.js';
 
-export type Recipient = Pick<MessageRow, 'subscriber' | 'grp' | 'address' | 'spelling' | 'extra'>;
+export type Recipient = Pick<MessageRow, 'subscriber' | 'grp' | 'address' | 'spelling' | 'extra'> & {
+  isOwned: boolean;
+};
 
 /** Deliveries of one publication to some of one cohort. */
 export interface Deliveries
@@ -20,10 +23,10 @@ export function addRows(rows: MessageRow[], deliveries: Deliveries, firstId: num
   const ttl = expiresAt && expiresAt - sendAt;
   const { id: publicationId, cohort } = owner;
   let id = firstId;
-  for (const { subscriber, grp, address, spelling, extra } of recipients)
+  for (const { subscriber, grp, address, spelling, extra, isOwned } of recipients)
     rows.push({
       id: id++,
-      salt,
+      salt: deliverySalt(salt, isOwned),
       provider,
       lane,
       grp,
@@ -83,7 +86,7 @@ export function appendDeliveries(db: Db, all: readonly [Deliveries, Reserved][],
     if (!inbox.has(row)) inbox.set(row, { provider, lane, arrivals: [] });
     const { arrivals } = must(inbox.get(row));
     addRows(rows, deliveries, firstId, now);
-    for (const [offset, { grp }] of recipients.entries())
+    for (const [offset, { grp, isOwned }] of recipients.entries())
       arrivals.push({
         lastId: firstId + offset,
         count: 1,
@@ -92,7 +95,7 @@ export function appendDeliveries(db: Db, all: readonly [Deliveries, Reserved][],
         owner,
         cost,
         bytes,
-        salt,
+        salt: deliverySalt(salt, isOwned),
         delay: 0,
         expiresAt,
       });

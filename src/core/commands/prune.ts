@@ -1,4 +1,3 @@
-import { formatId } from '../../basics/ids.js';
 import { among, raw, SKIP_LOCKED, type Sql, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
 import { BATCH, type Tx } from '../operation.js';
@@ -61,7 +60,7 @@ async function deleteMessages(tx: Tx, which: Sql): Promise<boolean> {
   );
   freeDedupeKeys(
     db,
-    salts.map(([salt, id]) => formatId('msg', salt, id)),
+    salts.map(([salt, id]) => db.keyring.ids.message(salt, id)),
   );
   tx.seams.supplier.notePruned(
     tx,

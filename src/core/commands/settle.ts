@@ -1,6 +1,6 @@
 import type { Reply } from '../../adapters/adapter.js';
 import { must } from '../../basics/errors.js';
-import { parseId } from '../../basics/ids.js';
+import type { PublicIds } from '../../basics/public-ids.js';
 import type { Policy } from '../../rules/policy.js';
 import { among, sql } from '../../store/sql.js';
 import { callText } from '../call-record.js';
@@ -26,9 +26,9 @@ export interface Settlement {
   action: Settling;
 }
 
-export function parseReceipt(receipt: string): { id: number; token: string } | undefined {
+export function parseReceipt(receipt: string, ids: PublicIds): { id: number; token: string } | undefined {
   const [, messageId, token] = /^(\w+)\.([0-9a-z]+)$/.exec(receipt) ?? [];
-  const parsed = parseId('msg', messageId);
+  const parsed = ids.parseMessage(messageId);
   return parsed && { id: parsed.id, token: must(token) };
 }
 
@@ -41,15 +41,16 @@ export const settle = operation(
     const ledger = await openQueue(tx, request);
     const { state, now } = ledger;
     const wasDueAt = nextCatchUp(state);
+    const parse = (receipt: string) => parseReceipt(receipt, tx.db.keyring.ids);
     const ids = settlements.flatMap(({ receipts }) =>
-      receipts.flatMap((receipt) => parseReceipt(receipt)?.id ?? []),
+      receipts.flatMap((receipt) => parse(receipt)?.id ?? []),
     );
     const found = await ledger.find(sql`last_id ${among(ids)} AND provider || '' = ${provider}`);
     const spans = new Map(found.map((span) => [span.lastId, span]));
 
     const ended: { span: Span; action: Settling }[] = [];
     const results = settlements.map(({ receipts, action }) =>
-      receipts.map(parseReceipt).map((receipt) => {
+      receipts.map(parse).map((receipt) => {
         const span = receipt && spans.get(receipt.id);
         if (!span || span.attempts?.receive?.token !== receipt.token || !allows(span, action, now))
           return false;

@@ -1,5 +1,6 @@
 import { sum } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
+import { deliverySalt } from '../../basics/public-ids.js';
 import { NEVER } from '../../basics/time.js';
 import type { LaneIndex } from '../../rules/lanes.js';
 import { allOf, type Sql, sql } from '../../store/sql.js';
@@ -19,7 +20,7 @@ import { addRows, type Deliveries } from './deliveries.js';
 
 // What a `Supplier` may do under a provider's lock.
 
-/** Deliveries of one publication to one group, no more than a block of ids. */
+/** Deliveries of one publication to one group, no more than a block of ids. All or none are owned. */
 export interface FedDeliveries extends Deliveries {
   sendAt: number;
   isDelayed: boolean;
@@ -34,13 +35,14 @@ export async function addDeliveries(lock: Lock, all: readonly FedDeliveries[]): 
   const made = all.map((deliveries, index): Span => {
     const { lane, source, owner, cost, bytes, salt, expiresAt, sendAt, isDelayed, recipients } = deliveries;
     const firstId = firstIds[index] as number;
+    const { grp, isOwned } = must(recipients[0]);
     addRows(rows, deliveries, firstId, sendAt);
     return {
       lastId: firstId + recipients.length - 1,
       count: recipients.length,
       provider,
       lane,
-      grp: must(recipients[0]).grp,
+      grp,
       source,
       owner,
       stage: isDelayed ? 'delayed' : 'ready',
@@ -51,7 +53,7 @@ export async function addDeliveries(lock: Lock, all: readonly FedDeliveries[]): 
       expiresAt,
       cost,
       bytes,
-      salt,
+      salt: deliverySalt(salt, isOwned),
     };
   });
   insertMessages(db, rows, now);

@@ -1,5 +1,6 @@
 import type { Reply, Verdict } from '../../adapters/adapter.js';
 import { must } from '../../basics/errors.js';
+import { isOwnedSalt } from '../../basics/public-ids.js';
 import { HOUR, isoTime, MINUTE, NEVER, SECOND } from '../../basics/time.js';
 import { backoff } from '../../rules/blame/backoff.js';
 import { type Overtaken, provenOutage } from '../../rules/blame/outages.js';
@@ -8,7 +9,7 @@ import { guessedRest } from '../../rules/blame/waits.js';
 import { URGENT } from '../../rules/lanes.js';
 import type { Policy } from '../../rules/policy.js';
 import { retryDelay, retryWindow } from '../../rules/retry.js';
-import { type Loaded, retryOf, subscriptionId } from '../contents.js';
+import { type Loaded, retryOf } from '../contents.js';
 import { fail, giveBack, postpone } from '../endings.js';
 import type { NewSuppression } from '../operation.js';
 import { sealAttempt } from '../sealing.js';
@@ -361,7 +362,9 @@ export class Judge {
         spelling: key === to ? null : to,
         identity: verdict === 'suspect' ? this.#policy.identity : undefined,
         grp: endsOne
-          ? scopeOfSubscription(subscriptionId(subscription))
+          ? scopeOfSubscription(
+              this.#ledger.db.keyring.ids.subscription(subscription, isOwnedSalt(span.salt)),
+            )
           : isolated
             ? scopeOfGroup(span.grp)
             : '',

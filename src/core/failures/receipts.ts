@@ -1,6 +1,5 @@
 import { groupBy } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
-import { formatId } from '../../basics/ids.js';
 import { isoTime } from '../../basics/time.js';
 import { among, insertOne, sql } from '../../store/sql.js';
 import { parseExtra } from '../contents.js';
@@ -88,7 +87,7 @@ export async function addReceiptTo(
   };
   if (!(await db.one(sql`${insertOne('message_history', entry)} ON CONFLICT DO NOTHING RETURNING id`)))
     return false;
-  tx.events.push({ type: 'receipt', id: formatId('msg', salt, id), ...(to && { to }), ...receipt });
+  tx.events.push({ type: 'receipt', id: db.keyring.ids.message(salt, id), ...(to && { to }), ...receipt });
   if (!ledger) return false;
 
   if (key && verdict === 'gone') {

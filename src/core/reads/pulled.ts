@@ -1,16 +1,9 @@
 import { must } from '../../basics/errors.js';
-import { formatId } from '../../basics/ids.js';
+import { isOwnedSalt } from '../../basics/public-ids.js';
 import { isoTime } from '../../basics/time.js';
 import { LANES } from '../../rules/lanes.js';
 import { among, sql } from '../../store/sql.js';
-import {
-  addressAt,
-  type Contents,
-  parseExtra,
-  payloadAt,
-  publicationFor,
-  subscriptionId,
-} from '../contents.js';
+import { addressAt, type Contents, parseExtra, payloadAt, publicationFor } from '../contents.js';
 import type { Tx } from '../operation.js';
 import { publicationOf } from '../source.js';
 import { idsOf, type Span } from '../span.js';
@@ -26,15 +19,17 @@ export async function readPulled({ db }: Tx, spans: readonly Span[], contents: C
       sql`SELECT id, created_at FROM gatun.messages WHERE id ${among(idsOf(spans))}`,
     ),
   );
+  const { ids } = db.keyring;
   return spans.map(({ lastId, salt, lane, grp, owner }, position) => {
     const { options, data, copied } = parseExtra(contents.extras[position]);
     const to = addressAt(contents, position);
     const publication = publicationFor(contents, owner);
     const subscriber = contents.subscribers[position];
     const cohort = publicationOf(owner)?.cohort;
-    const subscription = cohort && subscriber && subscriptionId({ cohort, position: subscriber });
+    const subscription =
+      cohort && subscriber && ids.subscription({ cohort, position: subscriber }, isOwnedSalt(salt));
     return {
-      id: formatId('msg', salt, lastId),
+      id: ids.message(salt, lastId),
       ...(to && { to }),
       payload: payloadAt(contents, position, owner),
       ...(options !== undefined && { options }),

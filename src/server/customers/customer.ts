@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { conflict, found, notFound } from '../../basics/errors.js';
 import type { Page } from '../../basics/page.js';
+import { isOpaque } from '../../basics/public-ids.js';
 import type { SubscriptionChanges } from '../../endpoints/types.js';
 import type { Gatun } from '../../engine/types.js';
 import type { CustomerKey } from '../../keys/types.js';
@@ -109,7 +110,11 @@ export class Customer {
     // As it was given, it could match or take one of the operator's own keys.
     const idempotencyKey =
       given === undefined ? undefined : hash('sha256', JSON.stringify(['test event', id, given]));
-    return this.#gatun.publish(topic, { subscription: id, payload, idempotencyKey });
+    const published = await this.#gatun.publish(topic, { subscription: id, payload, idempotencyKey });
+    // A publication's id is numbered, so the answer has its delivery's.
+    const [delivery] = (await this.#gatun.listMessages({ publicationId: published.id, limit: 1 })).items;
+    if (!delivery) throw conflict('idempotencyKey', 'was used for a test event that is no longer kept');
+    return { ...published, id: delivery.resendOf ?? delivery.id };
   }
 
   async listMessages(query: MessageQuery): Promise<Page<MessageSummary>> {
@@ -144,7 +149,8 @@ export class Customer {
   }
 
   async #find(id: string | undefined): Promise<Subscription | undefined> {
-    const subscription = id === undefined ? undefined : await this.#gatun.getSubscription(id);
+    // A numbered id would find it too, and so tell its place among the others.
+    const subscription = isOpaque(id) ? await this.#gatun.getSubscription(id) : undefined;
     return subscription && this.#owns(subscription) ? subscription : undefined;
   }
 
@@ -159,7 +165,7 @@ export class Customer {
   }
 
   async #delivery(id: string): Promise<{ message: MessageView; topic: string }> {
-    const message = await this.#gatun.get(id);
+    const message = isOpaque(id) ? await this.#gatun.get(id) : undefined;
     const subscription = await this.#find(message?.subscription);
     if (!message || !subscription) throw notFound('message', id);
     return { message, topic: subscription.topic };
