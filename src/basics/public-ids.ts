@@ -1,6 +1,15 @@
 import { type Cipher, createCipheriv, createDecipheriv, type Decipher } from 'node:crypto';
 import { invalid, must } from './errors.js';
-import { formatId, type IdFormatter, idFormatter, type ParsedId, parseId, SMALLEST_SALT } from './ids.js';
+import {
+  formatId,
+  type IdFormatter,
+  idFormatter,
+  isOpaque,
+  opaqueOfUuid,
+  type ParsedId,
+  parseId,
+  SMALLEST_SALT,
+} from './ids.js';
 import type { Page, PageQuery } from './page.js';
 
 // Numbers run on across tenants, so a customer could count the others' traffic by them. What a customer may see is
@@ -8,7 +17,6 @@ import type { Page, PageQuery } from './page.js';
 
 const CIPHER = 'aes-128-ecb';
 export const ID_KEY_BYTES = 16;
-const OPAQUE = /^[a-z]{3}_[\da-f]{32}$/;
 
 /** The last two are cursors, of messages and of subscriptions. */
 const KINDS = { msg: 1, sub: 2, cms: 3, csu: 4 } as const;
@@ -26,10 +34,6 @@ export function deliverySalt(salt: number, isOwned: boolean): number {
 
 export function isOwnedSalt(salt: number): boolean {
   return salt < 0;
-}
-
-export function isOpaque(text: unknown): text is string {
-  return typeof text === 'string' && OPAQUE.test(text);
 }
 
 /** Formats and parses the ids of subscriptions, and of messages that may be deliveries. */
@@ -55,8 +59,10 @@ export class PublicIds {
   }
 
   parseMessage(text: unknown): ParsedId | undefined {
-    const hidden = this.#reveal('msg', text);
-    return hidden ? { salt: -hidden.salt, id: hidden.id } : parseId('msg', text);
+    const numbered = parseId('msg', text);
+    if (numbered) return numbered;
+    const hidden = this.#reveal('msg', opaqueOfUuid(text));
+    return hidden && { salt: -hidden.salt, id: hidden.id };
   }
 
   /** A subscription's id has its cohort in the place of a salt. */

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { conflict, found, notFound } from '../../basics/errors.js';
+import { isOpaque } from '../../basics/ids.js';
 import type { Page } from '../../basics/page.js';
-import { isOpaque } from '../../basics/public-ids.js';
 import type { SubscriptionChanges } from '../../endpoints/types.js';
 import type { Gatun } from '../../engine/types.js';
 import type { CustomerKey } from '../../keys/types.js';
