@@ -124,3 +124,5 @@ export class Keyring {
     return derived;
   }
 }
+
+export const NO_KEYS = new Keyring();
