@@ -1,7 +1,7 @@
 import type { Providers } from '../adapters/adapter.js';
 import { must } from '../basics/errors.js';
 import { validate } from '../basics/validate.js';
-import { addressSchema, parseSubscriptionId } from '../messages/schemas.js';
+import { addressSchema } from '../messages/schemas.js';
 import type { MessageSummary, MessagesApi } from '../messages/types.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { SuppressionsApi } from '../suppressions/types.js';
@@ -29,7 +29,7 @@ export function addressesApi(runtime: Runtime, lists: Lists): AddressesApi {
         lists.listSuppressions({ to }),
       ]);
       const publications = await runtime.run(listPending, {
-        subscriptions: subscriptions.items.map(({ id }) => must(parseSubscriptionId(id))),
+        subscriptions: subscriptions.items.map(({ id }) => must(runtime.keyring.ids.parseSubscription(id))),
         limit: LATEST,
         providers: runtime.descriptions,
       });

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Providers, ReceiptVerdict } from '../adapters/adapter.js';
 import { RECEIPT_VERDICTS } from '../adapters/adapter.js';
 import { GatunError, invalid, must, tooLarge } from '../basics/errors.js';
-import { parseId } from '../basics/ids.js';
+import { isOpaque } from '../basics/ids.js';
 import { fromJson } from '../basics/json.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { instantSchema } from '../basics/time-schemas.js';
@@ -39,9 +39,10 @@ import {
   messageId,
   refuseClient,
   replayFields,
+  subscriptionField,
   writeFields,
 } from './schemas.js';
-import type { CancelFilter, MessageFilter, MessagesApi, WriteOptions } from './types.js';
+import type { CancelFilter, MessageFilter, MessageQuery, MessagesApi, WriteOptions } from './types.js';
 
 const MAX_BATCH = 1_000_000;
 const MAX_BATCH_BYTES = 256 * 2 ** 20;
@@ -106,7 +107,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
     const { author, ...options } = validate(cancelOptionsSchema, given ?? {});
     const which =
       typeof target === 'string'
-        ? { id: messageId(target), author }
+        ? { id: messageId(runtime, target), author }
         : await namedBy(validate(cancelSchema, target), author, options);
     if (options.transaction) return runtime.run(cancelLater, which, options);
     return { cancelled: await (Array.isArray(which) ? cancelAll(which) : runtime.run(cancelOne, which)) };
@@ -140,7 +141,8 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
   }
 
   async function replayAll(filter: z.output<typeof replaySchema>): Promise<Requeued> {
-    const { cause, subscription, since } = filter;
+    const { cause, since } = filter;
+    const subscription = subscriptionField(runtime, filter.subscription);
     const total = { count: 0, suppressed: 0 };
     for (const own of await selectionsOf(filter)) {
       const selection = { ...own, cause, subscription, since };
@@ -152,6 +154,24 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       }
     }
     return total;
+  }
+
+  function readMessages(given: MessageQuery) {
+    const query = validate(querySchema, given);
+    const { to, state, cause, since, until, limit, cursor } = query;
+    const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
+    return runtime.run(listMessages, {
+      ...toSelection(query),
+      address,
+      replaceKey: query.replaceKey,
+      state,
+      cause,
+      subscription: subscriptionField(runtime, query.subscription),
+      since,
+      until,
+      limit,
+      cursor,
+    });
   }
 
   const api: MessagesApi<Providers> = {
@@ -192,7 +212,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       const finished = await outcomes.wait(id, signal).catch(async (error: unknown) => {
         // Nobody wants the result any more, so the call is not worth a slot. With a key, somebody may ask again.
         if (signal?.aborted && !prepared.key)
-          await runtime.run(cancelOne, { id: messageId(id), author: 'its caller' });
+          await runtime.run(cancelOne, { id: messageId(runtime, id), author: 'its caller' });
         throw error;
       });
       if (finished === PRUNED) {
@@ -205,34 +225,22 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
     },
 
     async get(publicId) {
-      const id = parseId('msg', publicId);
+      const id = runtime.keyring.ids.parseMessage(publicId);
       return id && runtime.run(getMessage, { id, providers: runtime.descriptions });
     },
 
     async listMessages(given = {}) {
       refuseUndefined(given, ['group', 'to', 'subscription', 'replaceKey']);
-      const query = validate(querySchema, given);
-      const { to, state, cause, subscription, since, until, limit, cursor } = query;
-      const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
-      return runtime.run(listMessages, {
-        ...toSelection(query),
-        address,
-        replaceKey: query.replaceKey,
-        state,
-        cause,
-        subscription,
-        since,
-        until,
-        limit,
-        cursor,
-      });
+      return isOpaque(given?.subscription)
+        ? runtime.keyring.ids.opaquePage('cms', given, readMessages)
+        : readMessages(given);
     },
 
     cancel: cancel as MessagesApi<Providers>['cancel'],
 
     async replay(target) {
       const { count, suppressed } = await (typeof target === 'string'
-        ? runtime.run(replayOne, messageId(target))
+        ? runtime.run(replayOne, messageId(runtime, target))
         : replayAll(validate(replaySchema, target)));
       return { replayed: count, ...(suppressed > 0 && { suppressed }) };
     },
@@ -243,7 +251,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       if (receipt.provider !== undefined) await runtime.find(receipt.provider);
       const isolated = runtime.providerNames.filter((name) => runtime.provider(name).policy.isolated);
       await runtime.run(addReceipt, {
-        id: messageId(id),
+        id: messageId(runtime, id),
         receipt: { ...receipt, ...(verdict && { verdict }) },
         isolated,
       });

@@ -1,9 +1,11 @@
 import { must } from '../basics/errors.js';
-import { formatId, type ParsedId, parseId } from '../basics/ids.js';
+import { type ParsedId, parseId } from '../basics/ids.js';
 import { fromJson } from '../basics/json.js';
 import { isSealed, unlessSealed } from '../basics/keyring.js';
 import { type Page, toPage } from '../basics/page.js';
+import { isOwnedSalt } from '../basics/public-ids.js';
 import { isoTime } from '../basics/time.js';
+import type { Tx } from '../core/index.js';
 import {
   callOf,
   type Located,
@@ -18,7 +20,6 @@ import {
   type Search,
   searchMessages,
   stateOf,
-  subscriptionId,
   toAttempt,
 } from '../core/index.js';
 import { LANES } from '../rules/lanes.js';
@@ -26,13 +27,14 @@ import type { ProviderDescription } from '../runtime/runtime.js';
 import { explainMessage } from '../status/explain.js';
 import type { MessageSummary, MessageView } from './types.js';
 
-export function summarise(message: Located, undelivered?: ReadonlySet<number>): MessageSummary {
+export function summarise({ db }: Tx, message: Located, undelivered?: ReadonlySet<number>): MessageSummary {
   const { id, salt, provider, lane, grp, address, createdAt, ttl, publicationId, runId, outcome } = message;
   const { cohort, subscriber: position, resent } = message;
   const { resendOf } = parseExtra(resent);
+  const { ids } = db.keyring;
   const dueAt = message.sendAt ?? createdAt;
   return {
-    id: formatId('msg', salt, id),
+    id: ids.message(salt, id),
     provider,
     ...(address !== null && { to: address }),
     lane: LANES[lane],
@@ -46,7 +48,7 @@ export function summarise(message: Located, undelivered?: ReadonlySet<number>): 
     ...(ttl !== null && { expiresAt: isoTime(dueAt + ttl) }),
     ...(outcome && { finishedAt: isoTime(outcome.finishedAt) }),
     ...(publicationId && { publicationId }),
-    ...(cohort && position && { subscription: subscriptionId({ cohort, position }) }),
+    ...(cohort && position && { subscription: ids.subscription({ cohort, position }, isOwnedSalt(salt)) }),
     ...(runId && { runId }),
     ...(message.replaceKey && { replaceKey: message.replaceKey.split('\n')[0] }),
     ...(resendOf && { resendOf }),
@@ -63,7 +65,7 @@ export const getMessage = operation(
     const located = await locateOne(tx, id);
     if (!located) return undefined;
     const { provider, cost, span, outcome } = located;
-    const summary = summarise(located, await readUndelivered(tx, [located]));
+    const summary = summarise(tx, located, await readUndelivered(tx, [located]));
     const [own, hold, waitingFor] = await Promise.all([
       readDetails(tx, located),
       outcome?.heldBy ? readHold(tx.db, outcome.heldBy) : undefined,
@@ -123,7 +125,7 @@ export const listMessages = operation(
       found,
       search.limit,
       ({ id }) => id,
-      (message) => summarise(message, undelivered),
+      (message) => summarise(tx, message, undelivered),
     );
   },
 );

@@ -14,7 +14,6 @@ import {
   authorSchema,
   checkWriteOptions,
   groupSchema,
-  parseSubscriptionId,
   refuseClient,
   writeFields,
 } from '../messages/schemas.js';
@@ -34,7 +33,13 @@ import { signingKeyOf } from './signing-key.js';
 import { concernsProvider } from './subscription-limits.js';
 import { type PreparedSubscription, subscribe, unsubscribe } from './subscriptions.js';
 import { createTopics, dropTopic, getTopic, listTopics, readMetadata, swapMetadata } from './topics.js';
-import { SUBSCRIPTION_STATES, type SubscriptionInput, type Topics, type TopicsApi } from './types.js';
+import {
+  SUBSCRIPTION_STATES,
+  type SubscriptionInput,
+  type SubscriptionQuery,
+  type Topics,
+  type TopicsApi,
+} from './types.js';
 
 const topicSchema = fields({
   render: z.custom((value) => typeof value === 'function', 'give a function').optional(),
@@ -82,6 +87,7 @@ export async function topicsFeature(
   topics: Topics,
   messages: Pick<MessagesApi<Providers>, 'cancel'>,
 ): Promise<{ api: Api; close(): Promise<void> }> {
+  const { ids } = runtime.keyring;
   const names = Object.keys(topics);
   for (const name of names) validate(topicSchema, topics[name], `topics.${name}`);
   if (names.length > 0) await runtime.run(createTopics, { names });
@@ -125,13 +131,19 @@ export async function topicsFeature(
     const topic = nameOf(name);
     const target =
       typeof given === 'string'
-        ? parseSubscriptionId(given)
+        ? ids.parseSubscription(given)
         : await identityOf(validate(addressedSchema, given), optOut);
     const input = target && { topic, target, optOut };
     if (!transaction) return { removed: input ? await runtime.run(unsubscribe, input) : false };
     return (
       input && runtime.run(recordIntent, { subject: topic, kind: 'unsubscribe', input }, { transaction })
     );
+  }
+
+  function readSubscriptions(given: SubscriptionQuery) {
+    const { to, ...query } = validate(subscriptionsSchema, given);
+    const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
+    return runtime.run(listSubscriptions, { ...query, address });
   }
 
   const signingKey = signingKeyOf(runtime);
@@ -182,7 +194,7 @@ export async function topicsFeature(
 
     async getSubscription(target) {
       if (typeof target === 'string') {
-        const key = parseSubscriptionId(target);
+        const key = ids.parseSubscription(target);
         return key && runtime.run(getSubscription, key);
       }
       const purpose = validate(purposeSchema, target);
@@ -191,9 +203,9 @@ export async function topicsFeature(
 
     async listSubscriptions(given = {}) {
       refuseUndefined(given, ['owner', 'to']);
-      const { to, ...query } = validate(subscriptionsSchema, given);
-      const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
-      return runtime.run(listSubscriptions, { ...query, address });
+      return given?.owner === undefined
+        ? readSubscriptions(given)
+        : ids.opaquePage('csu', given, readSubscriptions);
     },
 
     async publish(topic, input, options) {

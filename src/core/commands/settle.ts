@@ -1,6 +1,7 @@
 import type { Reply } from '../../adapters/adapter.js';
 import { must } from '../../basics/errors.js';
-import { type ParsedId, parseId } from '../../basics/ids.js';
+import type { ParsedId } from '../../basics/ids.js';
+import type { PublicIds } from '../../basics/public-ids.js';
 import type { Policy } from '../../rules/policy.js';
 import { among, sql } from '../../store/sql.js';
 import { callText } from '../call-record.js';
@@ -31,9 +32,9 @@ export interface Settlement {
 
 type Receipt = ParsedId & { token: string };
 
-export function parseReceipt(receipt: string): Receipt | undefined {
+export function parseReceipt(receipt: string, ids: PublicIds): Receipt | undefined {
   const [, messageId, token] = /^(\w+)\.([0-9a-z]+)$/.exec(receipt) ?? [];
-  const parsed = parseId('msg', messageId);
+  const parsed = ids.parseMessage(messageId);
   return parsed && { id: parsed.id, salt: parsed.salt, token: must(token) };
 }
 
@@ -46,15 +47,16 @@ export const settle = operation(
     const ledger = await openQueue(tx, request);
     const { state, now } = ledger;
     const wasDueAt = nextCatchUp(state);
+    const parse = (receipt: string) => parseReceipt(receipt, tx.db.keyring.ids);
     const ids = settlements.flatMap(({ receipts }) =>
-      receipts.flatMap((receipt) => parseReceipt(receipt)?.id ?? []),
+      receipts.flatMap((receipt) => parse(receipt)?.id ?? []),
     );
     const found = await ledger.find(sql`last_id ${among(ids)} AND provider || '' = ${provider}`);
     const spans = new Map(found.map((span) => [span.lastId, span]));
 
     const ended: { span: Span; action: Settling }[] = [];
     const results = settlements.map(({ receipts, action }) =>
-      receipts.map(parseReceipt).map((receipt) => {
+      receipts.map(parse).map((receipt) => {
         const span = receipt && spans.get(receipt.id);
         if (!span || !allows(span, receipt, action, now)) return false;
         if (action.kind === 'extend') {
