@@ -116,8 +116,9 @@ export { changeGroupSettings } from './commands/groups.js';
 export { changeLimit } from './commands/limit.js';
 export { type Accepted, bytesOf, Packing, type Prepared } from './commands/packing.js';
 export { type Cutoffs, deleteBatch, pruneMessages } from './commands/prune.js';
-export { type PullReply, pull, type QueueTerms } from './commands/pull.js';
+export { type PullReply, pull, pullFrom, type QueueTerms } from './commands/pull.js';
 export { redirectBatch, wakeRetries } from './commands/redirect.js';
+export { type RedrivePlace, type RedriveStep, redriveBatch } from './commands/redrive.js';
 export {
   type Failures,
   replayBatch,
@@ -126,7 +127,14 @@ export {
   undoMassFailure,
 } from './commands/replay.js';
 export { deadlineOfResend, resendMessage } from './commands/resend.js';
-export { parseReceipt, type Settlement, type Settling, settle } from './commands/settle.js';
+export { retimeBatch } from './commands/retime.js';
+export {
+  ACCEPTED_RECEIPTS,
+  parseReceipt,
+  type Settlement,
+  type Settling,
+  settle,
+} from './commands/settle.js';
 export {
   addDeliveries,
   countReady,
@@ -139,10 +147,10 @@ export {
   type Obstacle,
   supplierState,
 } from './commands/supply.js';
-export { cancelBatch, expireHeldBatch, withdrawMessages } from './commands/withdraw.js';
+export { cancelBatch, endBatch, expireHeldBatch, withdrawMessages } from './commands/withdraw.js';
 export { followDigests } from './digests.js';
 export { alert } from './failures/alerts.js';
-export { copyToDeadLetter } from './failures/dead-letters.js';
+export { copyToDeadLetter, deletedQueues, withoutDeadLetter } from './failures/dead-letters.js';
 export { anySuccessSince } from './failures/endpoint-watch.js';
 export { toAttempt } from './failures/fallback.js';
 export { divert, noteSubscribedSteps } from './failures/fallback-times.js';
