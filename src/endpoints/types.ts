@@ -1,3 +1,5 @@
+import type { DefaultFallbackStep } from '../adapters/settings.js';
+import type { OfProvider } from '../basics/names.js';
 import type { Duration } from '../basics/time.js';
 import type { Subscription, SubscriptionInput } from '../topics/types.js';
 
@@ -10,15 +12,17 @@ export type SubscriptionChanges = { [Field in keyof Settings]?: Settings[Field] 
   enabled?: boolean;
 };
 
-export interface EndpointsApi {
+export interface EndpointsApi<ProviderName extends string = string> {
   /**
    * Deliveries that are waiting or have failed follow it to a new address. A function makes the changes from the
    * subscription as it stands, and runs again if someone else came between.
    */
-  updateSubscription(
+  updateSubscription<Next extends string = string>(
     id: string,
     changes:
-      | SubscriptionChanges
+      | (SubscriptionChanges & {
+          fallback?: readonly (DefaultFallbackStep & OfProvider<Next, ProviderName>)[] | null;
+        })
       | ((current: Subscription) => SubscriptionChanges | Promise<SubscriptionChanges>),
   ): Promise<Subscription>;
   /** Gives a subscription a new secret, made by Gatun unless given. The old one signs too for `keepOld`, 24 hours by default. */
