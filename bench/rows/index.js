@@ -10,6 +10,7 @@ import { fastLimit, sharedLimit, slowLimit, urgent } from './limits.js';
 import { NOTIFICATIONS } from './notifications.js';
 import { ENCRYPTION, REAL_TRAFFIC, TENFOLD } from './real-traffic.js';
 import { resumeHolds } from './resume-holds.js';
+import { SCHEDULE_ROWS } from './schedules.js';
 import { snsSqs } from './sns-sqs.js';
 import { snsSqsCeiling } from './sns-sqs-ceiling.js';
 import { workflowEach, workflowReplay, workflowSignals } from './workflow-growth.js';
@@ -28,6 +29,7 @@ export const ROWS = {
   ...REAL_TRAFFIC,
   ...NOTIFICATIONS,
   ...TENFOLD,
+  ...SCHEDULE_ROWS,
   ...ENCRYPTION,
   'resume-holds': resumeHolds,
   urgent,

@@ -217,8 +217,20 @@ export {
   toCall,
   toRecord,
 } from './call-record.js';
+export {
+  applyIntents,
+  catchUpWith,
+  findIntents,
+  INTENTS_HINT,
+  type Intent,
+  lastIntent,
+  MESSAGES_SUBJECT,
+  recordIntent,
+  recordIntents,
+} from './commands/intents.js';
 export { MAX_DIGEST_BYTES } from './digests.js';
 export { alertSealed } from './failures/still-sealed.js';
+export type { Cutoff } from './operation.js';
 export { openAt, resealExtra, type Treatment, treatExtra } from './sealing.js';
 export { toGate } from './tables/groups.js';
 export {

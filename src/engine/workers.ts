@@ -12,6 +12,7 @@ import { Repeat } from '../runtime/repeat.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
 import { Dispatcher } from '../worker/dispatcher.js';
+import { IntentWatch } from '../worker/intent-watch.js';
 import type { Personalise } from '../worker/prepare-delivery.js';
 import { UnattendedWatch } from '../worker/unattended-watch.js';
 import { SIGNAL_RELAY } from '../workflows/signals.js';
@@ -44,7 +45,7 @@ interface WorkerParts {
   retention: Retention;
   declared: Declared;
   personalise: Personalise;
-  scheduler(lanes: readonly Lane[]): Scheduler;
+  scheduler(lanes: readonly Lane[], onRest: () => void): Scheduler;
   queues: Pick<QueuesFeature, 'tend' | 'dueIn'>;
   /** Aborts when a newer release has migrated the database. */
   outdated: AbortSignal;
@@ -140,7 +141,8 @@ export class Workers {
     // A signal has no lane of its own, so every worker passes signals on.
     const lanesOf = (name: string) => (name === SIGNAL_RELAY ? LANES : lanes).map(laneIndex);
     const dispatcher = new Dispatcher(runtime, providers, lanesOf, personalise);
-    const scheduler = this.#parts.scheduler(lanes);
+    const scheduler = this.#parts.scheduler(lanes, dispatcher.checkIdle);
+    const intents = new IntentWatch(runtime);
     const presence = new Presence(runtime, this.#parts.declared);
     const unattended = new UnattendedWatch(
       runtime,
@@ -165,6 +167,7 @@ export class Workers {
       await Promise.all([
         scheduler.stop(),
         presence.stop(),
+        intents.stop(),
         unattended.stop(),
         tending.stop(),
         pruning.stop(),
@@ -183,6 +186,7 @@ export class Workers {
     this.#running.add(worker);
     try {
       await presence.start();
+      await intents.start();
       await scheduler.start();
       await unattended.start();
       await dispatcher.start();

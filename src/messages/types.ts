@@ -181,6 +181,11 @@ export interface MessagesApi<P extends Providers, C extends string = string> {
   listMessages<Name extends string = string>(
     query?: MessageQuery & OfProvider<Name, keyof P & string>,
   ): Promise<Page<MessageSummary>>;
+  /** Takes effect just after your commit, so it has no count to give. It spares whatever is sent after it. */
+  cancel<Name extends string = string>(
+    target: string | (CancelFilter & OfProvider<Name, keyof P & string>),
+    options: Required<WriteOptions>,
+  ): Promise<void>;
   /** Cancels one waiting message, or all that match, publications' deliveries included. A call under way is left to finish. */
   cancel<Name extends string = string>(
     target: string | (CancelFilter & OfProvider<Name, keyof P & string>),

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { messageOf } from '../basics/errors.js';
+import { messageOf, must } from '../basics/errors.js';
+import { canonicalJson, toJson } from '../basics/json.js';
 import { NEVER } from '../basics/time.js';
 import { timeZoneSchema } from '../basics/time-schemas.js';
 import { fields, nameSchema } from '../basics/validate.js';
@@ -23,6 +24,10 @@ const action = <Target extends string>(target: Target) =>
     )
     .optional();
 
+/** Checking an expression would be most of the cost of storing a schedule, and many share a few. */
+const soundCrons = new Set<string>();
+const MOST_REMEMBERED = 2000;
+
 export const definitionSchema = fields({
   cron: z.string().max(200),
   timezone: timeZoneSchema.default('UTC'),
@@ -36,11 +41,18 @@ export const definitionSchema = fields({
     'give one of send, publish and run',
   )
   .superRefine(({ cron }, context) => {
+    if (soundCrons.has(cron)) return;
     const problem = findProblem(cron);
     if (problem) context.addIssue({ code: 'custom', path: ['cron'], message: problem });
+    else if (soundCrons.size < MOST_REMEMBERED) soundCrons.add(cron);
   });
 
 export type Definition = z.output<typeof definitionSchema>;
+
+/** Equal definitions get equal text. */
+export function toDefinitionJson(definition: Definition, field: string, maxBytes: number): string {
+  return canonicalJson(JSON.parse(must(toJson(definition, field, maxBytes))));
+}
 
 function findProblem(cron: string): string | undefined {
   const foreign = foreignExpression(cron);

@@ -1,15 +1,22 @@
 import { z } from 'zod';
 import type { Providers } from '../adapters/adapter.js';
-import { must, notFound } from '../basics/errors.js';
+import { invalid, must, notFound } from '../basics/errors.js';
 import { GroupCommit } from '../basics/group-commit.js';
 import { parseId } from '../basics/ids.js';
 import { toJson } from '../basics/json.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { isoTime } from '../basics/time.js';
 import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/validate.js';
+import { recordIntent, treatExtra } from '../core/index.js';
 import { KeyedCommit } from '../messages/keyed-commit.js';
-import { addressSchema, checkWriteOptions, groupSchema } from '../messages/schemas.js';
-import type { MessagesApi } from '../messages/types.js';
+import {
+  addressSchema,
+  checkWriteOptions,
+  groupSchema,
+  refuseClient,
+  writeFields,
+} from '../messages/schemas.js';
+import type { MessagesApi, WriteOptions } from '../messages/types.js';
 import { keyed, keysOf, optOutKey } from '../runtime/address-keys.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { discardCohorts } from './cohorts.js';
@@ -21,9 +28,16 @@ import { getPublication, listPublications, stopPublication } from './publication
 import { publish } from './publish.js';
 import { getSubscription, listSubscriptions, readHeaders } from './read-subscriptions.js';
 import { signingKeyOf } from './signing-key.js';
+import { concernsProvider } from './subscription-limits.js';
 import { type PreparedSubscription, subscribe, unsubscribe } from './subscriptions.js';
 import { createTopics, dropTopic, getTopic, listTopics, readMetadata, swapMetadata } from './topics.js';
-import { SUBSCRIPTION_STATES, type SubscriptionQuery, type Topics, type TopicsApi } from './types.js';
+import {
+  SUBSCRIPTION_STATES,
+  type SubscriptionInput,
+  type SubscriptionQuery,
+  type Topics,
+  type TopicsApi,
+} from './types.js';
 
 const topicSchema = fields({
   render: z.custom((value) => typeof value === 'function', 'give a function').optional(),
@@ -43,11 +57,13 @@ const subscriptionsSchema = fields({
   state: z.enum(SUBSCRIPTION_STATES).optional(),
 });
 const purposeSchema = fields({ ...addressedSchema.shape, topic: nameSchema });
-const leaveSchema = fields({ optOut: z.boolean().default(false) });
+const leaveSchema = fields({ ...writeFields, optOut: z.boolean().default(false) });
 const probeSchema = fields({
   payload: z.unknown().optional(),
   sample: z.int().min(1).max(10_000).default(100),
 });
+
+type Api = TopicsApi<Providers, Topics>;
 
 const MAX_METADATA_BYTES = 256 * 1024;
 const metadataIn = (options: unknown) =>
@@ -58,7 +74,7 @@ export async function topicsFeature(
   runtime: Runtime,
   topics: Topics,
   messages: Pick<MessagesApi<Providers>, 'cancel'>,
-): Promise<{ api: TopicsApi<Providers, Topics>; close(): Promise<void> }> {
+): Promise<{ api: Api; close(): Promise<void> }> {
   const { ids } = runtime.keyring;
   const names = Object.keys(topics);
   for (const name of names) validate(topicSchema, topics[name], `topics.${name}`);
@@ -93,7 +109,39 @@ export async function topicsFeature(
       runtime.run(readHeaders, { ...(await identityOf(target)), topic }),
   };
 
-  const api: TopicsApi<Providers, Topics> = {
+  async function join(topic: string, input: SubscriptionInput, given?: WriteOptions) {
+    const options = checkWriteOptions(given);
+    const prepared = await prepareSubscription(runtime, topic, input);
+    if (!options.transaction) return subscribing.add(prepared, 1 / 200);
+    if (prepared.spareSecret && !input.secret)
+      throw invalid(
+        'secret',
+        'give one, since a subscribe in a transaction cannot return the one that Gatun would make',
+      );
+    const sealed = {
+      ...prepared,
+      extra: treatExtra(prepared.extra, runtime.keyring, 'seal'),
+      spareSecret: undefined,
+    };
+    const provider = concernsProvider(prepared) ? prepared.provider : undefined;
+    return runtime.run(recordIntent, { subject: topic, kind: 'subscribe', provider, input: sealed }, options);
+  }
+
+  async function leave(name: string, given: unknown, options: unknown = {}) {
+    const { transaction, optOut } = validate(leaveSchema, refuseClient(options));
+    const topic = nameOf(name);
+    const target =
+      typeof given === 'string'
+        ? ids.parseSubscription(given)
+        : await identityOf(validate(addressedSchema, given), optOut);
+    const input = target && { topic, target, optOut };
+    if (!transaction) return { removed: input ? await runtime.run(unsubscribe, input) : false };
+    return (
+      input && runtime.run(recordIntent, { subject: topic, kind: 'unsubscribe', input }, { transaction })
+    );
+  }
+
+  const api: Api = {
     async createTopic(name, options = {}) {
       await runtime.run(createTopics, { names: [nameOf(name)], metadata: metadataIn(options) });
     },
@@ -117,8 +165,8 @@ export async function topicsFeature(
     getTopic: async (name) => runtime.run(getTopic, nameOf(name)),
     listTopics: async (query = {}) => runtime.run(listTopics, validate(pageSchema, query)),
 
-    subscribe: async (topic, input) =>
-      subscribing.add(await prepareSubscription(runtime, topic, input), 1 / 200),
+    subscribe: join as Api['subscribe'],
+    unsubscribe: leave as Api['unsubscribe'],
 
     async importSubscribers(topic, options, subscribers) {
       const { provider, cohort = `import of ${isoTime(runtime.clock.now()).slice(0, 19)}Z` } = validate(
@@ -130,15 +178,6 @@ export async function topicsFeature(
         { topic: nameOf(topic), provider: await runtime.find(provider), label: cohort },
         subscribers,
       );
-    },
-
-    async unsubscribe(topic, given, options = {}) {
-      const leaving = { topic: nameOf(topic), ...validate(leaveSchema, options) };
-      const target =
-        typeof given === 'string'
-          ? ids.parseSubscription(given)
-          : await identityOf(validate(addressedSchema, given), leaving.optOut);
-      return { removed: target ? await runtime.run(unsubscribe, { ...leaving, target }) : false };
     },
 
     async getSubscription(target) {

@@ -8,6 +8,7 @@ import { sql } from '../sql.js';
 import type { Committed, Db, Mode, RunOptions, Store, StoreOperation } from '../store.js';
 import { borrow } from './borrow.js';
 import { certificateAdvice } from './certificate-advice.js';
+import { clientChannel } from './channel.js';
 import { Deadlines, Silence } from './deadlines.js';
 import { IdBlocks } from './id-blocks.js';
 import { Listener } from './listener.js';
@@ -81,8 +82,8 @@ export class PostgresStore<Context> implements Store<Context> {
         'caller',
         this.#site.keyring,
       );
-      const { output } = await borrow(transaction, (client) =>
-        transact(new PostgresSession(client, site, mode, options), work),
+      const { output } = await borrow(transaction, site, (channel) =>
+        transact(new PostgresSession(channel, site, mode, options), work),
       ).catch((error: unknown) => {
         throw error instanceof Silence ? unavailable(error) : explainFullDisk(error);
       });
@@ -157,7 +158,7 @@ export class PostgresStore<Context> implements Store<Context> {
       lost = true;
     };
     client.on('error', onLost);
-    const session = new PostgresSession(client, this.#site, mode, options);
+    const session = new PostgresSession(clientChannel(client), this.#site, mode, options);
     try {
       if (this.#site.exclusive && !this.#configured.has(client)) {
         await session.configure();
