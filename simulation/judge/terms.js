@@ -13,6 +13,9 @@ export const JITTER = 0.2;
 export const LAST_TRY = 2000;
 /** So many failures in a row put a scope under suspicion. */
 export const WITNESSES = 3;
+/** An estimate is off by no more than this share of the time that is left, or by so many milliseconds. */
+export const ESTIMATE_ERROR = 0.25;
+export const ESTIMATE_SLACK = 500;
 
 /** Absorbs floating-point error. */
 export const ROUNDING = 0.01;

@@ -32,6 +32,7 @@ export {
   type Swept,
   type Tx,
   type Uncounted,
+  type Unmade,
 } from './operation.js';
 export {
   erasedForm,
@@ -44,6 +45,7 @@ export {
 export {
   CALLER,
   DIRECT,
+  EVENTS_LANE,
   EVENTS_TOPIC,
   feedOf,
   groupOfScope,
@@ -120,6 +122,7 @@ export { redirectBatch, wakeRetries } from './commands/redirect.js';
 export { type RedrivePlace, type RedriveStep, redriveBatch } from './commands/redrive.js';
 export {
   type Failures,
+  type Requeued,
   replayBatch,
   replayMessage,
   undoFailuresBehind,
@@ -188,6 +191,7 @@ export {
   readDetails,
   readOutcomes,
   readRecipients,
+  readUndelivered,
   recipientOf,
   stateOf,
 } from './reads/locate.js';
@@ -196,14 +200,18 @@ export {
   countAhead,
   countDelayed,
   hasBacklog,
+  hasQueueOutOfLine,
   providersWithScheduled,
+  type QueueFront,
   readFronts,
   readGroup,
-  readNextToWake,
+  readGroupRows,
   readProviderNames,
   readProviderStates,
+  readSleepers,
   readStoppedGroups,
   readUncounted,
+  readWaiting,
 } from './reads/providers.js';
 export { type Search, searchMessages } from './reads/search.js';
 
@@ -241,9 +249,11 @@ export {
   HOLDS_IN_FORCE,
   type HoldKey,
   type HoldRow,
+  type HoldsOn,
   isRunHeld,
   placeHold,
   presentHold,
+  readHold,
   readHolds,
   releaseHolds,
   SOURCE_SCOPES,
@@ -263,4 +273,5 @@ export {
   RATE_STEP,
   RATE_STEPS,
 } from './tables/provider-state.js';
+export { queueKey } from './tables/queues.js';
 export { SEALED_MESSAGE_COLUMNS } from './tables/sealed-columns.js';

@@ -61,6 +61,8 @@ export interface Supplier {
   supply(lock: Lock, demand: PerLane<number>, policy: Policy): Promise<void>;
   /** What it has still to make, which status counts as waiting. */
   uncounted(tx: Tx): Promise<Uncounted[]>;
+  /** That of the first publications that have started, at one provider. */
+  unmade(tx: Tx, provider: string): Promise<Unmade[]>;
   /** Cancels one batch of that. Begin with `after` at 0. */
   cancel(lock: Lock, selection: Selection, after: number): Promise<Swept>;
   /** Where it stands now. */
@@ -176,8 +178,16 @@ export interface Uncounted {
   inLine?: number;
 }
 
+/** Deliveries that are yet to be made, as the span that they would be if all were in their publication's group. */
+export interface Unmade extends Span {
+  /** They fall due at several times. */
+  isStaggered: boolean;
+}
+
 /** Messages of one provider. A field that is left out matches all. */
 export interface Selection {
+  /** For a cancel: whose it is. */
+  author?: string;
   provider: string;
   lane?: LaneIndex;
   grp?: string;

@@ -39,7 +39,7 @@ const ARGUMENTS: Partial<Record<keyof Gatun, number>> = {
   importSubscribers: 3,
   unsubscribe: 3,
   publish: 3,
-  cancelPublication: 1,
+  cancelPublication: 2,
   ack: 3,
   extend: 3,
   purgeQueue: 1,

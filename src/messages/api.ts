@@ -8,7 +8,7 @@ import { refuseUndefined } from '../basics/scope.js';
 import { instantSchema } from '../basics/time-schemas.js';
 import { captureTrace } from '../basics/trace.js';
 import { fields, lineSchema, pageFields, relocate, validate } from '../basics/validate.js';
-import type { Named } from '../core/index.js';
+import type { Named, Requeued, Swept } from '../core/index.js';
 import { bytesOf, CALLER, MESSAGE_STATES, type Prepared, type Selection } from '../core/index.js';
 import { laneIndex } from '../rules/lanes.js';
 import { keysOf } from '../runtime/address-keys.js';
@@ -32,12 +32,15 @@ import { prepare } from './prepare.js';
 import { getMessage, listMessages, listProviders } from './read.js';
 import {
   addressSchema,
+  authorSchema,
   checkWriteOptions,
   filterFields,
   keySchema,
   messageId,
+  refuseClient,
   replayFields,
   subscriptionField,
+  writeFields,
 } from './schemas.js';
 import type { CancelFilter, MessageFilter, MessageQuery, MessagesApi, WriteOptions } from './types.js';
 
@@ -46,6 +49,7 @@ const MAX_BATCH_BYTES = 256 * 2 ** 20;
 
 const namingFields = { to: addressSchema.optional(), replaceKey: keySchema.optional() };
 const cancelSchema = fields({ ...filterFields, ...namingFields });
+const cancelOptionsSchema = fields({ ...writeFields, author: authorSchema });
 const replaySchema = fields(replayFields);
 const querySchema = fields({
   ...replayFields,
@@ -86,33 +90,36 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
   const outbox = new Outbox(runtime);
   const outcomes = new OutcomeWatch(runtime, outcomeReader(runtime));
 
-  /** A selection for each provider that a filter covers. `former` are those that have left the config. */
-  async function selectionsOf(filter: MessageFilter, former: readonly string[] = []): Promise<Selection[]> {
+  /** A selection for each provider that a filter covers. Those that have left the config count too. */
+  async function selectionsOf(filter: MessageFilter, options?: WriteOptions): Promise<Selection[]> {
     refuseUndefined(filter, Object.keys(filter));
     if (Object.keys(filter).length === 0)
       throw invalid('filter', 'name a message, or at least one field to match, such as provider');
     const { provider } = filter;
+    const former = await runtime.run(listProviders, undefined, options);
     if (provider !== undefined && !former.includes(provider)) await runtime.find(provider);
     const names = provider === undefined ? new Set([...runtime.providerNames, ...former]) : [provider];
     return [...names].map((name) => ({ ...toSelection(filter), provider: name }));
   }
 
   async function cancel(target: string | CancelFilter, given?: WriteOptions) {
-    const options = checkWriteOptions(given);
+    refuseClient(given);
+    const { author, ...options } = validate(cancelOptionsSchema, given ?? {});
     const which =
       typeof target === 'string'
-        ? messageId(runtime, target)
-        : await namedBy(validate(cancelSchema, target), options);
+        ? { id: messageId(runtime, target), author }
+        : await namedBy(validate(cancelSchema, target), author, options);
     if (options.transaction) return runtime.run(cancelLater, which, options);
     return { cancelled: await (Array.isArray(which) ? cancelAll(which) : runtime.run(cancelOne, which)) };
   }
 
-  async function namedBy(filter: CancelFilter, options: WriteOptions): Promise<Named[]> {
+  async function namedBy(filter: CancelFilter, author: string, options: WriteOptions): Promise<Named[]> {
     const { to, replaceKey } = filter;
     const keys = keysOf(runtime, to);
-    const selections = await selectionsOf(filter, await runtime.run(listProviders, undefined, options));
+    const selections = await selectionsOf(filter, options);
     return selections.map((selection) => ({
       ...selection,
+      author,
       replaceKey,
       address: keys.get(selection.provider) ?? to,
     }));
@@ -133,13 +140,20 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
     return next ? count + (await cancelAllNamed({ ...named, after: next })) : count;
   }
 
-  async function replayAll(filter: z.output<typeof replaySchema>): Promise<number> {
+  async function replayAll(filter: z.output<typeof replaySchema>): Promise<Requeued> {
     const { cause, since } = filter;
     const subscription = subscriptionField(runtime, filter.subscription);
-    let count = 0;
-    for (const selection of await selectionsOf(filter))
-      count += await runtime.sweep(replayMany, { selection: { ...selection, cause, subscription, since } });
-    return count;
+    const total = { count: 0, suppressed: 0 };
+    for (const own of await selectionsOf(filter)) {
+      const selection = { ...own, cause, subscription, since };
+      for (let after: number | undefined = 0; after !== undefined; ) {
+        const batch: Requeued & Swept = await runtime.run(replayMany, { selection, after });
+        total.count += batch.count;
+        total.suppressed += batch.suppressed;
+        after = batch.next;
+      }
+    }
+    return total;
   }
 
   function readMessages(given: MessageQuery) {
@@ -197,7 +211,8 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       const id = must((await outbox.store([prepared])).ids[0]);
       const finished = await outcomes.wait(id, signal).catch(async (error: unknown) => {
         // Nobody wants the result any more, so the call is not worth a slot. With a key, somebody may ask again.
-        if (signal?.aborted && !prepared.key) await runtime.run(cancelOne, messageId(runtime, id));
+        if (signal?.aborted && !prepared.key)
+          await runtime.run(cancelOne, { id: messageId(runtime, id), author: 'its caller' });
         throw error;
       });
       if (finished === PRUNED) {
@@ -223,11 +238,12 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
 
     cancel: cancel as MessagesApi<Providers>['cancel'],
 
-    replay: async (target) => ({
-      replayed: await (typeof target === 'string'
+    async replay(target) {
+      const { count, suppressed } = await (typeof target === 'string'
         ? runtime.run(replayOne, messageId(runtime, target))
-        : replayAll(validate(replaySchema, target))),
-    }),
+        : replayAll(validate(replaySchema, target)));
+      return { replayed: count, ...(suppressed > 0 && { suppressed }) };
+    },
 
     async addReceipt(id, given) {
       const receipt = validate(receiptSchema, given);

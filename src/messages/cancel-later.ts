@@ -20,19 +20,19 @@ const STEPS = 5;
 
 /** How far a cancel of many has come. What publications have yet to make goes first. */
 type Progress = { selection: Named; stage: 'unmade' | 'made'; after: number };
-type Cancel = { id: number } | Progress;
+type Cancel = { id: number; author: string } | Progress;
 
 /** Records a cancel in the caller's transaction. It covers what was sent before it, and nothing that is sent after. */
 export const cancelLater = operation(
   'messages.cancelLater',
   'write',
-  async (tx, target: ParsedId | Named[]) => {
+  async (tx, target: { id: ParsedId; author: string } | Named[]) => {
     const record = (provider: string, holdsBelow: number, input: Cancel) =>
       recordIntents(tx.db, [{ subject: MESSAGES_SUBJECT, kind: 'cancel', provider, holdsBelow, input }]);
     if (!Array.isArray(target)) {
-      const { provider, id } = await existing(tx, target);
+      const { provider, id } = await existing(tx, target.id);
       // A row of the inbox is known by its last id.
-      return record(provider, id + ID_BLOCK, { id });
+      return record(provider, id + ID_BLOCK, { id, author: target.author });
     }
     const [at, messageId] = await Promise.all([readTime(tx), tx.db.reserveIds(ID_BLOCK)]);
     const cutoff: Cutoff = { at, messageId, ...(await tx.seams.supplier.cutoff(tx, at)) };
@@ -46,7 +46,8 @@ export const cancelLater = operation(
 );
 
 export async function applyCancel(tx: Tx, cancel: Cancel): Promise<Progress | undefined> {
-  if ('id' in cancel) return void (await withdrawMessages(tx, [cancel.id], { recall: true }));
+  if ('id' in cancel)
+    return void (await withdrawMessages(tx, [cancel.id], { recall: true, author: cancel.author }));
   let progress: Progress | undefined = cancel;
   for (let steps = 0; progress && steps < STEPS; steps++) progress = await step(tx, progress);
   return progress;

@@ -21,8 +21,11 @@ export async function existing(tx: Tx, id: ParsedId): Promise<Located> {
   return found(await locateOne(tx, id), 'message', tx.db.keyring.ids.message(id.salt, id.id));
 }
 
-export const cancelOne = operation('messages.cancelOne', 'write', async (tx, id: ParsedId) =>
-  withdrawMessages(tx, [(await existing(tx, id)).id]),
+export const cancelOne = operation(
+  'messages.cancelOne',
+  'write',
+  async (tx, { id, author }: { id: ParsedId; author: string }) =>
+    withdrawMessages(tx, [(await existing(tx, id)).id], { author }),
 );
 
 export const expire = operation('messages.expire', 'write', (tx, ids: number[]) =>

@@ -81,3 +81,5 @@ export function refuseClient<Options>(options: Options): Options {
     throw invalid('options', 'is a database client; give { transaction: client }');
   return options;
 }
+
+export const authorSchema = lineSchema(200).default('application');

@@ -47,10 +47,12 @@ export async function schedulesFeature(
   if (Object.keys(definitions).length > 0) await runtime.run(register, definitions);
   const putting = new GroupCommit(runtime.clock, (all: PreparedSchedule[]) => runtime.run(putSchedules, all));
 
+  const own = Object.keys(definitions);
+
   async function list(query?: ScheduleQuery) {
-    if (query === undefined) return runtime.run(listSchedules, undefined);
+    if (query === undefined) return runtime.run(listSchedules, { own });
     refuseUndefined(query, ['group']);
-    return runtime.run(pageSchedules, validate(querySchema, query));
+    return runtime.run(pageSchedules, { ...validate(querySchema, query), own });
   }
 
   const api: SchedulesApi = {
@@ -60,7 +62,7 @@ export async function schedulesFeature(
       const prepared = await prepareSchedule(context, nameOf(name), schedule);
       await putting.add(prepared, Math.max(1 / COMMIT_SCHEDULES, prepared.definition.length / COMMIT_BYTES));
     },
-    getSchedule: async (name) => runtime.run(getSchedule, nameOf(name)),
+    getSchedule: async (name) => runtime.run(getSchedule, { name: nameOf(name), own }),
     deleteSchedule: async (name) => ({
       deleted: await runtime.run(deleteSchedule, {
         name: nameOf(name),

@@ -39,7 +39,7 @@ export async function fireDue(context: ActionContext, due: readonly ScheduleRow[
         if (!isOwnFault(error) || !(isPrepared || seen.stored)) throw error;
         // Trying again would not help before the next firing.
         runtime.logger.error({ schedule: seen.name, error: messageOf(error) }, 'A schedule could not fire.');
-        await commits.add({ seen }, weight);
+        await commits.add({ seen, error: messageOf(error) }, weight);
       }
     }),
   );

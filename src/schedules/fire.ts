@@ -11,7 +11,11 @@ export interface Firing {
   seen: ScheduleRow;
   /** With none, its time passes and nothing is made. */
   action?: Action;
+  /** Why it has no action. */
+  error?: string;
 }
+
+type Due = Required<Omit<Firing, 'error'>>;
 
 interface Pause {
   schedule: string;
@@ -36,9 +40,9 @@ export const fire = operation('schedules.fire', 'write', async (tx, firings: Fir
   const current = new Map(rows.map((row) => [row.name, row]));
   const pausesByName = groupBy(pauses, ({ schedule }) => schedule);
   const nextFiring = sharedNextFiring();
-  const due: Required<Firing>[] = [];
+  const due: Due[] = [];
   const changed = new Map<string, ScheduleRow & { wakeAt: number | null }>();
-  for (const { seen, action } of firings) {
+  for (const { seen, action, error } of firings) {
     const row = current.get(seen.name);
     if (row?.definition !== seen.definition || row.nextAt !== seen.nextAt) continue;
     const own = pausesByName.get(row.name) ?? [];
@@ -48,7 +52,12 @@ export const fire = operation('schedules.fire', 'write', async (tx, firings: Fir
     );
     const passed = Math.max(ended ? must(ended.releasedAt) - 1 : now, row.nextAt);
     const nextAt = nextFiring(JSON.parse(row.definition), passed);
-    changed.set(row.name, { ...row, nextAt, wakeAt: row.stored ? nextAt : null });
+    changed.set(row.name, {
+      ...row,
+      nextAt,
+      wakeAt: row.stored ? nextAt : null,
+      ...(error && { error, errorAt: now }),
+    });
     if (action && !ended && own.every(({ releasedAt }) => releasedAt !== null))
       due.push({ seen: row, action });
   }
@@ -59,13 +68,25 @@ export const fire = operation('schedules.fire', 'write', async (tx, firings: Fir
     going.map(({ action }) => action),
   );
   for (const [index, { seen }] of going.entries())
-    Object.assign(must(changed.get(seen.name)), { lastAt: now, lastId: ids[index] });
-  const columns = { nextAt: 'real', wakeAt: 'real', lastAt: 'real', lastId: 'text' } as const;
+    Object.assign(must(changed.get(seen.name)), {
+      lastAt: now,
+      lastId: ids[index],
+      error: null,
+      errorAt: null,
+    });
+  const columns = {
+    nextAt: 'real',
+    wakeAt: 'real',
+    lastAt: 'real',
+    lastId: 'text',
+    error: 'text',
+    errorAt: 'real',
+  } as const;
   if (changed.size > 0) db.write(update('schedules', [...changed.values()], { name: 'text' }, columns));
   return firings.map(() => undefined);
 });
 
-async function withoutHeldRuns(tx: Tx, due: Required<Firing>[]): Promise<Required<Firing>[]> {
+async function withoutHeldRuns(tx: Tx, due: Due[]): Promise<Due[]> {
   const mayBeHeld =
     due.some(({ action }) => 'run' in action) && (await tx.db.one(sql`SELECT 1 ${HOLDS_IN_FORCE} LIMIT 1`));
   if (!mayBeHeld) return due;

@@ -6,7 +6,11 @@ import { describeAction } from './actions.js';
 import type { Definition } from './definition.js';
 import { pausesOf, type ScheduleRow } from './rows.js';
 import { openDefinition } from './sealing.js';
+import { readStates } from './states.js';
 import type { Schedule, ScheduleDetails, ScheduleView } from './types.js';
+
+/** The names in the caller's config. */
+type Own = { own: string[] };
 
 export function findSchedule({ db }: Tx, name: string): Promise<ScheduleRow | undefined> {
   return db.one(sql`SELECT * FROM gatun.schedules WHERE name = ${name}`);
@@ -15,19 +19,22 @@ export function findSchedule({ db }: Tx, name: string): Promise<ScheduleRow | un
 export const getSchedule = operation(
   'schedules.get',
   'read',
-  async (tx, name: string): Promise<ScheduleDetails | undefined> => {
+  async (tx, { name, own }: Own & { name: string }): Promise<ScheduleDetails | undefined> => {
     const row = await findSchedule(tx, name);
     if (!row) return undefined;
     const { send, publish, run } = openDefinition(row, tx.db.keyring) as Schedule;
-    return { ...(await presenter(tx, [row]))(row), ...(send ? { send } : publish ? { publish } : { run }) };
+    return {
+      ...(await presenter(tx, [row], own))(row),
+      ...(send ? { send } : publish ? { publish } : { run }),
+    };
   },
 );
 
-export const listSchedules = operation('schedules.list', 'read', async (tx, _: undefined) => {
+export const listSchedules = operation('schedules.list', 'read', async (tx, { own }: Own) => {
   const rows = await tx.db.all<ScheduleRow>(
     sql`SELECT * FROM gatun.schedules WHERE stored = 0 ORDER BY name`,
   );
-  return rows.map(await presenter(tx, rows));
+  return rows.map(await presenter(tx, rows, own));
 });
 
 /** A cursor is the last row's `stored`, and then its name. */
@@ -36,7 +43,7 @@ export const pageSchedules = operation(
   'read',
   async (
     tx,
-    { group, limit, cursor = '0' }: { group?: string; limit: number; cursor?: string },
+    { group, limit, cursor = '0', own }: Own & { group?: string; limit: number; cursor?: string },
   ): Promise<Page<ScheduleView>> => {
     const which = allOf(
       group !== undefined && sql`grp = ${group} AND grp <> ''`,
@@ -45,19 +52,22 @@ export const pageSchedules = operation(
     const rows = await tx.db.all<ScheduleRow>(
       sql`SELECT * FROM gatun.schedules WHERE ${which} ORDER BY stored, name LIMIT ${limit + 1}`,
     );
-    return toPage(rows, limit, ({ stored, name }) => `${stored}${name}`, await presenter(tx, rows));
+    return toPage(rows, limit, ({ stored, name }) => `${stored}${name}`, await presenter(tx, rows, own));
   },
 );
 
 async function presenter(
-  { db }: Tx,
+  tx: Tx,
   rows: readonly ScheduleRow[],
+  own: readonly string[],
 ): Promise<(row: ScheduleRow) => ScheduleView> {
-  const pauses = await db.tuples<[string]>(
+  const pauses = await tx.db.tuples<[string]>(
     sql`SELECT schedule ${pausesOf(rows.map(({ name }) => name))} AND released_at IS NULL`,
   );
   const paused = new Set(pauses.flat());
-  return ({ name, stored, grp, nextAt, lastAt, lastId, ...row }) => {
+  const stateOf = await readStates(tx, rows, own);
+  return (row) => {
+    const { name, stored, grp, nextAt, lastAt, lastId } = row;
     const definition: Definition = JSON.parse(row.definition);
     const { cron, timezone, lane } = definition;
     return {
@@ -68,6 +78,7 @@ async function presenter(
       timezone,
       lane,
       action: describeAction(definition),
+      ...stateOf(row),
       held: paused.has(name),
       ...(nextAt < NEVER && { nextAt: isoTime(nextAt) }),
       ...(lastAt !== null && lastId !== null && { lastAt: isoTime(lastAt), lastId }),

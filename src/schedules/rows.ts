@@ -6,6 +6,9 @@ export interface ScheduleRow {
   nextAt: number;
   lastAt: number | null;
   lastId: string | null;
+  /** Why the latest firing made nothing. */
+  error: string | null;
+  errorAt: number | null;
   /** 1 if it comes from `putSchedule`. */
   stored: number;
   grp: string;

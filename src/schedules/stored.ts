@@ -11,6 +11,7 @@ import { sharedNextFiring } from './next-firing.js';
 import { type ActionContext, prepareAction } from './prepare-action.js';
 import type { ScheduleRow } from './rows.js';
 import { sealDefinition } from './sealing.js';
+import { readDeclared } from './states.js';
 
 export type PreparedSchedule = Line & Pick<ScheduleRow, 'name' | 'definition' | 'grp'>;
 
@@ -84,15 +85,12 @@ export const putSchedules = operation('schedules.put', 'write', async (tx, all: 
 export const deleteSchedule = operation(
   'schedules.delete',
   'write',
-  async ({ db }, { name, inConfig }: { name: string; inConfig: boolean }) => {
-    const row = await db.one<ScheduleRow>(
+  async (tx, { name, inConfig }: { name: string; inConfig: boolean }) => {
+    const row = await tx.db.one<ScheduleRow>(
       sql`DELETE FROM gatun.schedules WHERE name = ${name} RETURNING stored`,
     );
     if (!row || row.stored) return row !== undefined;
-    const workers = await db.tuples<[string]>(
-      sql`SELECT declared FROM gatun.workers WHERE until > ${db.time}`,
-    );
-    if (inConfig || workers.some(([declared]) => Object.hasOwn(JSON.parse(declared).schedules, name)))
+    if (inConfig || (await readDeclared(tx)).includes(name))
       throw conflict('name', 'is that of a schedule in the config; remove it there');
     return true;
   },

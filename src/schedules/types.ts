@@ -21,6 +21,8 @@ export interface StoredSchedule extends Schedule {
   group?: string;
 }
 
+export const SCHEDULE_STATES = ['active', 'held', 'removed', 'late', 'failing'] as const;
+
 export interface ScheduleView {
   name: string;
   /** It comes from `putSchedule`, and not from a config. */
@@ -30,7 +32,17 @@ export interface ScheduleView {
   timezone: string;
   lane: Lane;
   action: { kind: 'send' | 'publish' | 'run'; target: string };
+  /**
+   * - `held`: it is paused, or what it makes is held.
+   * - `removed`: it has left the config.
+   * - `late`: no worker has fired it on time.
+   * - `failing`: it has a `lastError`.
+   */
+  state: (typeof SCHEDULE_STATES)[number];
+  /** The schedule itself is paused, so its firings are skipped. */
   held: boolean;
+  /** Why the latest firing made nothing, or why what it made failed. */
+  lastError?: { at: string; detail: string };
   nextAt?: string;
   lastAt?: string;
   /** The message, publication or run of the last firing. */

@@ -57,9 +57,14 @@ interface PauseSwitchProps {
 }
 
 /** Pauses one thing, or resumes it if it is paused. */
-export function PauseSwitch({ scope, label = 'Pause', className }: PauseSwitchProps) {
-  const paused = findPause(useView().status.holds, scope);
-  if (paused) return <Resume hold={paused} className={className} />;
+export function PauseSwitch(props: PauseSwitchProps) {
+  const paused = findPause(useView().status.holds, props.scope);
+  return paused ? <Resume hold={paused} className={props.className} /> : <Pause {...props} />;
+}
+
+/** For a page that shows the card of a pause, which has its own Resume. */
+export function Pause({ scope, label = 'Pause', className }: PauseSwitchProps) {
+  if (findPause(useView().status.holds, scope)) return null;
   return (
     <Action
       label={label}

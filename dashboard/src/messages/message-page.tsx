@@ -1,18 +1,18 @@
 import { RotateCcw, X } from 'lucide-react';
 import { change, useRead } from '../api/queries';
-import type { MessageView } from '../api/types';
+import type { MessageView, Replayed } from '../api/types';
 import { path } from '../api/url';
-import { ProblemCard } from '../overview/problem-card';
-import { holdProblem } from '../overview/problems';
+import { describeScope, isByPerson } from '../holds/scope';
+import { WaitCard } from '../holds/wait-card';
 import { links } from '../shell/location';
-import { useView } from '../shell/view';
 import { Action } from '../ui/action';
 import { formatDuration } from '../ui/format';
 import { Badge, Facts, IdLink, LaneTag, PageHeader, Panel } from '../ui/parts';
 import { Payloads } from '../ui/payloads';
 import { Loaded } from '../ui/states';
 import { Time } from '../ui/time';
-import { CAUSES, MESSAGE_TONES, VERDICT_TONES } from '../ui/vocabulary';
+import { CAUSES, VERDICT_TONES } from '../ui/vocabulary';
+import { MessageState } from './message-state';
 
 export function MessagePage({ id }: { id: string }) {
   const url = path`v1/messages/${id}`;
@@ -24,7 +24,7 @@ export function MessagePage({ id }: { id: string }) {
         back={{ href: links.messages(), title: 'Messages' }}
         title={
           <>
-            <span className="code">{id}</span> {state && <Badge tone={MESSAGE_TONES[state]}>{state}</Badge>}
+            <span className="code">{id}</span> {query.data && <MessageState {...query.data} />}
           </>
         }
       >
@@ -51,7 +51,8 @@ export function MessagePage({ id }: { id: string }) {
 
 function Replay({ url }: { url: string }) {
   async function replay() {
-    const { replayed } = await change<{ replayed: number }>(`${url}/replay`);
+    const { replayed, suppressed } = await change<Replayed>(`${url}/replay`);
+    if (suppressed) return 'Not replayed: its address is suppressed. Restore it first.';
     return replayed > 0 ? 'Queued again.' : 'Not replayed: it is past its deadline, or no longer failed.';
   }
   return (
@@ -80,18 +81,23 @@ function Cancel({ url }: { url: string }) {
 }
 
 /** Why it waits, or why it was not sent. */
-function Explanation({ provider, to, waitingFor, cause, detail }: MessageView) {
-  const hold = useView().status.holds.find(({ id }) => id === waitingFor?.holdId);
-  if (hold) return <ProblemCard problem={holdProblem(hold)} />;
-  if (waitingFor) {
+function Explanation({ provider, to, waitingFor, cause, detail, undelivered, expiredUnder }: MessageView) {
+  if (waitingFor) return <WaitCard provider={provider} waitingFor={waitingFor} />;
+  if (undelivered) {
     return (
-      <p className="notice busy">
-        <strong>{waitingFor.detail}</strong>{' '}
-        {waitingFor.until && (
-          <>
-            Expected <Time at={waitingFor.until} />.
-          </>
-        )}
+      <p className="notice bad">
+        <strong>The provider accepted it, and a receipt says that it did not arrive.</strong>
+      </p>
+    );
+  }
+  if (expiredUnder) {
+    return (
+      <p className="notice warn">
+        <strong>
+          It expired while {describeScope(expiredUnder.scope)} was{' '}
+          {isByPerson(expiredUnder) ? 'paused' : 'held'}.
+        </strong>{' '}
+        {detail} {expiredUnder.reason}
       </p>
     );
   }
@@ -145,9 +151,9 @@ function History({ attempts, receipts = [] }: MessageView) {
               </span>
             </li>
           ))}
-          {receipts.map(({ status, code, receivedAt }) => (
+          {receipts.map(({ status, code, verdict, receivedAt }) => (
             <li key={receivedAt + status}>
-              <Badge tone="plain">receipt</Badge>
+              <Badge tone={verdict ? (verdict === 'delivered' ? 'good' : 'bad') : 'plain'}>receipt</Badge>
               <p>
                 {code && <code>{code}</code>} {status}
               </p>

@@ -1,4 +1,5 @@
 import { useSyncExternalStore } from 'react';
+import { refresh } from '../api/queries';
 import { type Params, path, withParams } from '../api/url';
 
 // Routes live after the `#`, so the server has one page to serve, under any path.
@@ -24,8 +25,10 @@ export function useLocation() {
   };
 }
 
+/** To ask for the page that is shown is to ask for it afresh. */
 export function navigate(link: string): void {
-  location.hash = link;
+  if (new URL(link, location.href).hash === location.hash) void refresh();
+  else location.hash = link;
 }
 
 export const links = {

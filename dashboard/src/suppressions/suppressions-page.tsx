@@ -80,13 +80,13 @@ export function SuppressionsPage() {
   );
 }
 
-async function restore(target: Partial<Suppression> & { optedIn?: boolean }): Promise<string> {
+async function restore(target: object): Promise<string> {
   const { restored } = await change<{ restored: number }>('v1/suppressions/restore', target);
   return `Restored ${counted(restored, 'address', 'addresses')}.`;
 }
 
-function Restore({ provider, to, kind, group, category, topic }: Suppression) {
-  const narrowing = kind === 'optOut' ? { group, category, topic } : {};
+function Restore({ provider, to, kind, group, category, topic, subscription }: Suppression) {
+  const narrowing = { group: group ?? null, category, topic, subscription };
   return (
     <Action
       label="Restore"

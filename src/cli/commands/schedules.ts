@@ -13,16 +13,17 @@ const list = listCommand('list', 'list schedules, with their last and next firin
       (gatun) => gatun.listSchedules(own(options)),
       pageView(
         'There are no schedules.',
-        ({ name, group, cron, timezone, lane, action, held, lastAt, nextAt }) => ({
+        ({ name, group, cron, timezone, lane, action, state, held, lastAt, nextAt, lastError }) => ({
           schedule: name,
           group,
           cron,
           timezone,
           lane,
           does: `${action.kind} ${action.target}`,
-          held,
+          state,
           last: relative(lastAt),
-          next: relative(nextAt),
+          next: held || state === 'removed' ? undefined : relative(nextAt),
+          error: lastError?.detail,
         }),
       ),
     ),

@@ -34,5 +34,8 @@ export async function cancelNamed(tx: Tx, named: Named): Promise<{ count: number
             AND ${allOf(matching({ ...named, provider: undefined }), inTime)} AND (replace_key, id) > (${key}, ${id})
           ORDER BY replace_key, id LIMIT ${BATCH}`);
   const ids = found.map(([, each]) => each);
-  return { count: await withdrawMessages(tx, ids, { recall: true }), next: found[BATCH - 1] };
+  return {
+    count: await withdrawMessages(tx, ids, { recall: true, author: named.author }),
+    next: found[BATCH - 1],
+  };
 }

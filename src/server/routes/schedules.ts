@@ -2,7 +2,13 @@ import { z } from 'zod';
 import { found } from '../../basics/errors.js';
 import { fields } from '../../basics/validate.js';
 import type { Gatun } from '../../engine/types.js';
-import type { ScheduleDetails, ScheduleQuery, ScheduleView, StoredSchedule } from '../../schedules/types.js';
+import {
+  SCHEDULE_STATES,
+  type ScheduleDetails,
+  type ScheduleQuery,
+  type ScheduleView,
+  type StoredSchedule,
+} from '../../schedules/types.js';
 import * as only from '../only.js';
 import { route } from '../route.js';
 import * as s from '../schemas.js';
@@ -16,7 +22,9 @@ const view: s.ShapeOf<ScheduleView> = {
   timezone: s.text,
   lane: s.lane,
   action: z.object({ kind: z.enum(['send', 'publish', 'run']), target: s.text }),
+  state: z.enum(SCHEDULE_STATES),
   held: z.boolean(),
+  lastError: z.object({ at: s.time, detail: s.text }).optional(),
   nextAt: s.time.optional(),
   lastAt: s.time.optional(),
   lastId: s.text.optional(),

@@ -1,6 +1,7 @@
 import type { Db } from '../../store.js';
 import { ddl } from '../ddl.js';
 import { scopeDedupeKeys } from './dedupe-keys.js';
+import { explanations } from './explanations.js';
 import { intents } from './intents.js';
 import { customerKeys } from './keys.js';
 import { moveLeases, moveMessages, moveOutcomes, moveSpans } from './messages.js';
@@ -32,5 +33,6 @@ export async function tenants(db: Db): Promise<void> {
   await moveTopics(db, words);
   await addProtocolsToFilters(db);
   await moveWorkflows(db, words);
+  await db.script(explanations(words));
   await db.script(indexes(words));
 }
