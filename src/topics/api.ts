@@ -108,6 +108,19 @@ export async function topicsFeature(
     return { provider, owner, ...key };
   }
 
+  function readSubscriptions(given: SubscriptionQuery) {
+    const { to, ...query } = validate(subscriptionsSchema, given);
+    const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
+    return runtime.run(listSubscriptions, { ...query, address });
+  }
+
+  const signingKey = signingKeyOf(runtime);
+  runtime.adapterHost = {
+    signingKey,
+    headersOf: async ({ topic, ...target }) =>
+      runtime.run(readHeaders, { ...(await identityOf(target)), topic }),
+  };
+
   async function join(topic: string, input: SubscriptionInput, given?: WriteOptions) {
     const options = checkWriteOptions(given);
     const prepared = await prepareSubscription(runtime, topic, input);
@@ -139,19 +152,6 @@ export async function topicsFeature(
       input && runtime.run(recordIntent, { subject: topic, kind: 'unsubscribe', input }, { transaction })
     );
   }
-
-  function readSubscriptions(given: SubscriptionQuery) {
-    const { to, ...query } = validate(subscriptionsSchema, given);
-    const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
-    return runtime.run(listSubscriptions, { ...query, address });
-  }
-
-  const signingKey = signingKeyOf(runtime);
-  runtime.adapterHost = {
-    signingKey,
-    headersOf: async ({ topic, ...target }) =>
-      runtime.run(readHeaders, { ...(await identityOf(target)), topic }),
-  };
 
   const api: Api = {
     async createTopic(name, options = {}) {
