@@ -23,6 +23,8 @@ export interface FailingCalls {
   since: number;
   calls: number;
   failed: number;
+  /** The one group whose calls those are, or else empty. */
+  grp: string;
   /** Of the last failure, and the successes after it. */
   lastAt: number;
   detail: string;
@@ -37,16 +39,24 @@ const TOLD_FOR = { failure: 15 * MINUTE, success: 10 * SECOND };
 
 export function noteFailed(
   before: FailingCalls | undefined,
-  startedAt: number,
-  detail: string,
+  { grp, startedAt, detail }: { grp: string; startedAt: number; detail: string },
   now: number,
 ): FailingCalls {
   const {
     since = startedAt,
     calls = 0,
     failed = 0,
+    grp: former = grp,
   } = before && before.lastAt + TOLD_FOR.failure > now ? before : {};
-  return { since, calls: calls + 1, failed: failed + 1, lastAt: now, detail, successes: 0 };
+  return {
+    since,
+    calls: calls + 1,
+    failed: failed + 1,
+    grp: former === grp ? grp : '',
+    lastAt: now,
+    detail,
+    successes: 0,
+  };
 }
 
 /** Returns the record to keep, if any. */

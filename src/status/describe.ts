@@ -68,6 +68,7 @@ async function describeLane(
         since: isoTime(failing.since),
         calls: failing.calls,
         failed: failing.failed,
+        ...(failing.grp && { group: failing.grp }),
         detail: failing.detail,
       },
     }),

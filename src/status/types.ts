@@ -12,8 +12,8 @@ export interface LaneStatus {
   oldestDueAt?: string;
   /** What the lane's waiting messages wait for. */
   waitingFor?: WaitingFor;
-  /** Set while most of its calls fail. `detail` is the provider's reason for the last. */
-  failing?: { since: string; calls: number; failed: number; detail: string };
+  /** Set while most of its calls fail. `detail` is the provider's reason for the last, and `group` is set if all are its. */
+  failing?: { since: string; calls: number; failed: number; group?: string; detail: string };
 }
 
 /** The groups whose own breaker is open, or whose credentials are refused. */

@@ -35,6 +35,15 @@ onEachStore((store) => {
     await gatun.sendMany('refusing', many(5, 'to', { lane: 'urgent' }));
     await clock.advance(100);
     expect((await gatun.status()).providers.refusing.lanes.urgent.failing).toBeUndefined();
+
+    respond.refusing = always(Rejected, 'No such number.');
+    const failingAfter = async (group) => {
+      await gatun.sendMany('refusing', many(12, group, { group }));
+      await clock.advance(100);
+      return (await gatun.status()).providers.refusing.lanes.normal.failing;
+    };
+    expect(await failingAfter('acme')).toMatchObject({ failed: 12, group: 'acme' });
+    expect(await failingAfter('bolt')).not.toHaveProperty('group');
   });
 
   test('a lane names what its own messages wait for', async () => {

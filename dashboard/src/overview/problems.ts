@@ -52,15 +52,18 @@ function failingLanes(name: string, { lanes, breaker }: ProviderStatus, told: Pr
       )
     )
       return [];
+    const { group } = failing;
     const state = waiting > 0 ? 'waiting' : 'failed';
     return {
       key: `${name} ${lane} fails`,
       tone: 'bad',
-      title: `${name} is failing ${lane} messages`,
+      title: `${name} is failing ${lane} messages${group ? ` of the group ${group}` : ''}`,
       cause: `${formatCount(failing.failed)} of the last ${formatCount(failing.calls)} calls failed: ${failing.detail}`,
       provider: name,
       since: failing.since,
-      link: { label: `See ${state} messages`, href: links.messages({ provider: name, lane, state }) },
+      link: group
+        ? { label: 'See the group', href: links.group(name, group) }
+        : { label: `See ${state} messages`, href: links.messages({ provider: name, lane, state }) },
     };
   });
 }

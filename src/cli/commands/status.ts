@@ -94,7 +94,7 @@ function problems(
       const { failing } = lanes[lane];
       return (
         failing &&
-        `${name} failed ${number(failing.failed)} of its last ${number(failing.calls)} ${lane} calls: ${failing.detail}`
+        `${name} failed ${number(failing.failed)} of its last ${number(failing.calls)} ${lane} calls${failing.group ? `, all for the group ${failing.group}` : ''}: ${failing.detail}`
       );
     }),
     groupsDown && `${name} has ${counted(groupsDown.count, 'group')} down`,

@@ -139,11 +139,11 @@ export class Judge {
     }
 
     state.verdicts[verdict]++;
-    const { lane } = given.span;
+    const { lane, grp } = given.span;
     countCall(state, lane, now);
     if (verdict !== 'throttled' && !given.extra.sample && !given.extra.dryRun) {
       state.failing ??= {};
-      state.failing[lane] = noteFailed(state.failing[lane], startedAt, describe(reply), now);
+      state.failing[lane] = noteFailed(state.failing[lane], { grp, startedAt, detail: describe(reply) }, now);
     }
     const attempt: Attempt = {
       provider,

@@ -26,7 +26,9 @@ const laneStatus = s.model<LaneStatus>('LaneStatus', {
   workers: s.count,
   oldestDueAt: s.time.optional(),
   waitingFor: waitingFor.optional(),
-  failing: z.object({ since: s.time, calls: s.count, failed: s.count, detail: s.text }).optional(),
+  failing: z
+    .object({ since: s.time, calls: s.count, failed: s.count, group: s.text.optional(), detail: s.text })
+    .optional(),
 });
 
 const outage = z.object({ since: s.time, nextProbeAt: s.time, detail: s.text });
