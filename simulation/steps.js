@@ -1,7 +1,7 @@
 // What each kind of step in a world does to Gatun, and what it adds to the log.
 import { isDeepStrictEqual } from 'node:util';
 import { toGroupSettings } from './providers.js';
-import { listAll, readCounts, readViews } from './read.js';
+import { listAll, readOutlook, readViews } from './read.js';
 
 const VIEWS_PER_LOOK = 8;
 
@@ -111,12 +111,12 @@ export const STEPS = {
 
   work: (stage, { process }) => stage.startWorkers(process),
 
-  async look(stage, { at }) {
+  async look(stage, { at, isSteady }) {
     const { gatun, log } = stage;
     const waiting = await listAll(gatun, { state: 'waiting' });
     const stride = Math.ceil(waiting.length / VIEWS_PER_LOOK);
     const ids = waiting.filter((_, index) => index % stride === 0).map(({ id }) => id);
-    const [counts, views] = await Promise.all([readCounts(gatun), readViews(stage, ids)]);
-    log.looks.push({ at, accepted: log.messages.length, counts, views });
+    const [outlook, views] = await Promise.all([readOutlook(stage), readViews(stage, ids)]);
+    log.looks.push({ at, isSteady, accepted: log.messages.length, ...outlook, views });
   },
 };

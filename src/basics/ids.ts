@@ -18,6 +18,7 @@ export type IdFormatter = (id: number) => string;
 
 /** For many ids of one salt, which is the costly part to format. */
 export function idFormatter(kind: IdKind, salt: number): IdFormatter {
+  if (salt < 0) throw new Error('The id of a delivery must come from PublicIds.');
   const prefix = `${kind}_${salt.toString(36)}`;
   return (id) => prefix + id.toString(36);
 }
@@ -39,12 +40,20 @@ export function parseId(kind: IdKind, text: unknown): ParsedId | undefined {
   return given === kind && Number.isSafeInteger(id) ? { salt: Number.parseInt(salt, 36), id } : undefined;
 }
 
+const OPAQUE = /^[a-z]{3}_[\da-f]{32}$/;
+
+/** Only `PublicIds` can make or read one. */
+export function isOpaque(text: unknown): text is string {
+  return typeof text === 'string' && OPAQUE.test(text);
+}
+
 // Clients of SNS and SQS parse ids as UUIDs, so those of messages and publications have a second spelling:
-// the salt, a digit for the kind, the marks of version 4, and the number.
+// the salt, a digit for the kind, the marks of version 4, and the number. An opaque id only gains dashes.
 const UUID = /^([\da-f]{8})-([\da-f]{3})([01])-4000-80([\da-f]{2})-([\da-f]{12})$/i;
 const UUID_KINDS = ['msg', 'pub'] as const;
 
 export function toUuid(publicId: string): string {
+  if (OPAQUE.test(publicId)) return publicId.replace(/^msg_(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
   const kind = publicId.startsWith('pub') ? 'pub' : 'msg';
   const { salt, id } = must(parseId(kind, publicId));
   const front = salt.toString(16).padStart(11, '0') + UUID_KINDS.indexOf(kind);
@@ -57,4 +66,10 @@ export function fromUuid(text: string): string {
   const [, saltHigh, saltLow, digit, idHigh, idLow] = UUID.exec(text) ?? [];
   const kind = UUID_KINDS[Number(digit)];
   return kind ? formatId(kind, Number(`0x${saltHigh}${saltLow}`), Number(`0x${idHigh}${idLow}`)) : text;
+}
+
+/** As `fromUuid`, for the id of a message that is opaque. */
+export function opaqueOfUuid(text: unknown): unknown {
+  const isUuid = typeof text === 'string' && /^[\da-f-]{36}$/i.test(text);
+  return isUuid ? `msg_${text.replaceAll('-', '').toLowerCase()}` : text;
 }

@@ -1,18 +1,20 @@
-import { formatId } from '../basics/ids.js';
 import { provenOutage } from '../rules/blame/outages.js';
 import type { Found } from '../rules/blame/scopes.js';
 import { EVENTS_TOPIC, subjectOf } from './source.js';
 import {
-  CANCELLED,
+  cancelledBy,
   carriedBy,
   changed,
   deadlineOf,
+  type Ending,
+  EXPIRED,
   firstRankOf,
   replacedBy,
   type Span,
   UNLEASED,
   withAttempts,
 } from './span.js';
+import { ANNOUNCED, readHolds } from './tables/holds.js';
 import type { Ledger } from './tables/ledger.js';
 import type { FailureCause, MessageState } from './types.js';
 
@@ -35,13 +37,25 @@ export function fail(
   for (const { salt, lastId } of [span, ...carriedBy(span)])
     ledger.tx.events.push({
       type: 'failure',
-      id: formatId('msg', salt, lastId),
+      id: ledger.db.keyring.ids.message(salt, lastId),
       provider: span.provider,
       ...(to && { to }),
       ...(span.grp && { group: span.grp }),
       cause,
       ...(detail && { detail }),
     });
+}
+
+/** How each of these ends if it expires now. The hold's reason is not copied, since `erase` may have to change it. */
+export async function expiryOf(ledger: Ledger, spans: readonly Span[]): Promise<(span: Span) => Ending> {
+  if (!ledger.anyHold || spans.length === 0) return () => EXPIRED;
+  const holdsOn = await readHolds(ledger.db, ledger.provider, spans, ANNOUNCED);
+  return (span) => {
+    const [hold] = holdsOn(span);
+    return hold
+      ? { ...EXPIRED, heldBy: hold.id, detail: `It waited under hold ${hold.id}, placed by ${hold.author}.` }
+      : EXPIRED;
+  };
 }
 
 /** The outage that a message with a fallback should not wait out. Its group must have been loaded. */
@@ -58,10 +72,13 @@ export function nextLookAt(ledger: Ledger, span: Span, planned = span.fallbackAt
 export function giveBack(ledger: Ledger, span: Span, changes: Partial<Span> = {}): void {
   if (span.cancelled) {
     const successor = span.attempts?.replacedBy;
-    ledger.finish(span, 'sending', successor ? replacedBy(successor) : CANCELLED);
+    ledger.finish(
+      span,
+      'sending',
+      successor ? replacedBy(successor) : cancelledBy(span.attempts?.cancelledBy),
+    );
     return;
   }
-  ledger.move(span, 'sending', 'waiting');
   // Those that were leased when an outage began missed the call to fall back.
   const fallbackAt = nextLookAt(ledger, span);
   const waiting = changed(span, {
@@ -70,6 +87,7 @@ export function giveBack(ledger: Ledger, span: Span, changes: Partial<Span> = {}
     fallbackAt,
     ...changes,
   });
+  ledger.move(changes.grp === undefined ? span : waiting, 'sending', 'waiting');
   ledger.add(waiting);
   if (deadlineOf(waiting) <= ledger.now) ledger.state.due.deadline = ledger.now;
 }

@@ -13,7 +13,6 @@ export {
   type StoredStep,
   type SubscriptionKey,
   stepsOf,
-  subscriptionId,
 } from './contents.js';
 export { ERASED } from './erased.js';
 export { OUTCOME_HINT, parseHint } from './hints.js';
@@ -33,6 +32,7 @@ export {
   type Swept,
   type Tx,
   type Uncounted,
+  type Unmade,
 } from './operation.js';
 export {
   erasedForm,
@@ -45,6 +45,7 @@ export {
 export {
   CALLER,
   DIRECT,
+  EVENTS_LANE,
   EVENTS_TOPIC,
   feedOf,
   groupOfScope,
@@ -115,12 +116,13 @@ export { eraseSuppressions, forgetAddresses, readTroubledGroups } from './comman
 export { changeGroupSettings } from './commands/groups.js';
 export { changeLimit } from './commands/limit.js';
 export { type Accepted, bytesOf, Packing, type Prepared } from './commands/packing.js';
-export { type Cutoffs, deleteBatch, pruneMessages } from './commands/prune.js';
+export { type Cutoffs, deleteBatch, pruneFailures, pruneMessages } from './commands/prune.js';
 export { type PullReply, type PullWant, pull, pullFrom, type QueueTerms } from './commands/pull.js';
 export { redirectBatch, wakeRetries } from './commands/redirect.js';
 export { type RedrivePlace, type RedriveStep, redriveBatch } from './commands/redrive.js';
 export {
   type Failures,
+  type Requeued,
   replayBatch,
   replayMessage,
   undoFailuresBehind,
@@ -181,6 +183,13 @@ export { LEASE_TERM } from './turn/workers.js';
 // Read models
 
 export {
+  readArrivals,
+  readGroupCounts,
+  readGroupFront,
+  readStoppedNames,
+  readTopGroups,
+} from './reads/groups.js';
+export {
   type Located,
   locate,
   locateOne,
@@ -189,6 +198,7 @@ export {
   readDetails,
   readOutcomes,
   readRecipients,
+  readUndelivered,
   recipientOf,
   stateOf,
 } from './reads/locate.js';
@@ -197,14 +207,19 @@ export {
   countAhead,
   countDelayed,
   hasBacklog,
+  hasQueueOutOfLine,
   providersWithScheduled,
+  type QueueFront,
   readFronts,
   readGroup,
-  readNextToWake,
+  readGroupRows,
+  readOldestReady,
   readProviderNames,
   readProviderStates,
+  readSleepers,
   readStoppedGroups,
   readUncounted,
+  readWaiting,
 } from './reads/providers.js';
 export { type Search, searchMessages } from './reads/search.js';
 
@@ -218,9 +233,22 @@ export {
   toCall,
   toRecord,
 } from './call-record.js';
+export {
+  applyIntents,
+  catchUpWith,
+  findIntents,
+  INTENTS_HINT,
+  type Intent,
+  lastIntent,
+  MESSAGES_SUBJECT,
+  recordIntent,
+  recordIntents,
+} from './commands/intents.js';
 export { MAX_DIGEST_BYTES } from './digests.js';
 export { alertSealed } from './failures/still-sealed.js';
+export type { Cutoff } from './operation.js';
 export { openAt, resealExtra, type Treatment, treatExtra } from './sealing.js';
+export { forgetEarlierAddresses } from './tables/earlier-addresses.js';
 export { toGate } from './tables/groups.js';
 export {
   ANNOUNCED,
@@ -230,9 +258,11 @@ export {
   HOLDS_IN_FORCE,
   type HoldKey,
   type HoldRow,
+  type HoldsOn,
   isRunHeld,
   placeHold,
   presentHold,
+  readHold,
   readHolds,
   releaseHolds,
   SOURCE_SCOPES,
@@ -252,4 +282,5 @@ export {
   RATE_STEP,
   RATE_STEPS,
 } from './tables/provider-state.js';
+export { queueKey } from './tables/queues.js';
 export { SEALED_MESSAGE_COLUMNS } from './tables/sealed-columns.js';

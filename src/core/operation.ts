@@ -40,9 +40,13 @@ export interface Seams {
   /** Told, in the same transaction, of every change of state of a message that has an owner. */
   readonly owners: readonly ((lock: Lock, moves: readonly Move[]) => Promise<void>)[];
   readonly subscribers: Subscribers;
+  /** Each applies an intent's input. Where that takes several transactions, it returns the input for the next. */
+  readonly intents: Record<IntentKind, (tx: Tx, input: never) => Promise<object | undefined>>;
   /** The transaction is about to commit with `tx.events`. */
   publishEvents(tx: Tx): Promise<void>;
 }
+
+export type IntentKind = 'cancel' | 'subscribe' | 'unsubscribe' | 'publish';
 
 /** Makes messages just ahead of need, as publications do. */
 export interface Supplier {
@@ -57,8 +61,12 @@ export interface Supplier {
   supply(lock: Lock, demand: PerLane<number>, policy: Policy): Promise<void>;
   /** What it has still to make, which status counts as waiting. */
   uncounted(tx: Tx): Promise<Uncounted[]>;
+  /** That of the first publications that have started, at one provider. */
+  unmade(tx: Tx, provider: string): Promise<Unmade[]>;
   /** Cancels one batch of that. Begin with `after` at 0. */
   cancel(lock: Lock, selection: Selection, after: number): Promise<Swept>;
+  /** Where it stands now. */
+  cutoff(tx: Tx, now: number): Promise<Pick<Cutoff, 'lastPublication' | 'underWay'>>;
   /** Adds to the contents of its messages what it keeps for them. */
   complete(
     tx: Tx,
@@ -170,10 +178,30 @@ export interface Uncounted {
   inLine?: number;
 }
 
+/** Deliveries that are yet to be made, as the span that they would be if all were in their publication's group. */
+export interface Unmade extends Span {
+  /** They fall due at several times. */
+  isStaggered: boolean;
+}
+
 /** Messages of one provider. A field that is left out matches all. */
 export interface Selection {
+  /** For a cancel: whose it is. */
+  author?: string;
   provider: string;
   lane?: LaneIndex;
   grp?: string;
   publicationId?: string;
+  /** For a cancel that is applied later than it was asked for. */
+  cutoff?: Cutoff;
+}
+
+/** Tells what had been sent or published by some moment from what came after. */
+export interface Cutoff {
+  at: number;
+  /** Above the id of any message then. The time alone would not order those of one instant. */
+  messageId: number;
+  lastPublication: number;
+  /** The publications that had deliveries still to make. */
+  underWay: string[];
 }

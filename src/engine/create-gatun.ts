@@ -1,5 +1,6 @@
 import type { Providers } from '../adapters/adapter.js';
 import { resolveProvider } from '../adapters/resolve.js';
+import { addressesApi } from '../addresses/api.js';
 import { keyingOf, rekey } from '../addresses/rekey.js';
 import { systemClock } from '../basics/clock.js';
 import { Keyring } from '../basics/keyring.js';
@@ -7,6 +8,7 @@ import { consoleLogger } from '../basics/logger.js';
 import { validate, within } from '../basics/validate.js';
 import { encryptionApi } from '../encryption/api.js';
 import { endpointsApi } from '../endpoints/api.js';
+import { endpointStatusApi } from '../endpoints/status.js';
 import { erasureApi } from '../erasure/api.js';
 import { disarmOnce, holdsApi } from '../holds/api.js';
 import { keysApi } from '../keys/api.js';
@@ -31,6 +33,7 @@ import type { Workflows } from '../workflows/types.js';
 import { type Config, configSchema } from './config.js';
 import { refusingExtraOptions } from './extra-options.js';
 import { FormatWatch } from './format-watch.js';
+import { loadIdKey } from './id-key.js';
 import { openStore } from './open-store.js';
 import { StorageHealth } from './storage-health.js';
 import type { Gatun, GatunConfig } from './types.js';
@@ -93,6 +96,7 @@ async function assemble(
   storage: StorageHealth,
   outdated: AbortSignal,
 ): Promise<Partial<Gatun>> {
+  runtime.keyring.ids.useKey(await runtime.run(loadIdKey, undefined));
   // A process without a provider's `addressKey` may only have an old config, so it takes all live workers to drop one.
   await rekey(
     runtime,
@@ -131,6 +135,13 @@ async function assemble(
   if (disarm) await disarmOnce(runtime, disarm, Object.keys(config.schedules));
 
   const findFault = () => storage.fault();
+  const basic = {
+    ...messages.api,
+    ...topics.api,
+    ...limitsApi(runtime),
+    ...suppressionsApi(runtime),
+    get: async (id: string) => messageWithFault(await messages.api.get(id), findFault),
+  };
 
   let closing: Promise<void> | undefined;
   async function close(timeout: number): Promise<void> {
@@ -142,20 +153,21 @@ async function assemble(
     await messages.close();
     await topics.close();
     await workflows.close();
+    await schedules.close();
     await runtime.close();
     await Promise.allSettled([...runtime.providers.values()].map(({ adapter }) => adapter.close?.()));
   }
 
   return refusingExtraOptions({
-    ...messages.api,
-    ...topics.api,
+    ...basic,
+    ...addressesApi(runtime, basic),
+    ...endpointStatusApi(basic),
     ...endpointsApi(runtime, messages.api.replay),
     ...queues.api,
+    ...queues.statusApi,
     ...workflows.api,
     ...schedules.api,
     ...holdsApi(runtime),
-    ...limitsApi(runtime),
-    ...suppressionsApi(runtime),
     ...erasureApi(runtime, { ...messages.api, ...topics.api }),
     ...encryptionApi(runtime),
     ...sessionsApi(runtime),
@@ -164,7 +176,6 @@ async function assemble(
     topics: config.topics,
     clock: runtime.clock,
     maxPayloadBytes: runtime.maxPayloadBytes,
-    get: async (id) => messageWithFault(await messages.api.get(id), findFault),
     async status() {
       await queues.refresh();
       const [status, runs] = await Promise.all([

@@ -3,11 +3,14 @@ import {
   type AnyOperation,
   append,
   appendReplacing,
+  applyIntents,
   attend,
+  findIntents,
   findUnattended,
   followDigests,
   pollProviders,
   pull,
+  recordIntent,
   type Seams,
   settleAndPull,
   takeTurn,
@@ -19,15 +22,16 @@ import { erasureOperations } from '../erasure/operations.js';
 import { holdOperations } from '../holds/operations.js';
 import { keyOperations } from '../keys/operations.js';
 import { limitOperations } from '../limits/operations.js';
+import { applyCancel } from '../messages/cancel-later.js';
 import { messageOperations } from '../messages/operations.js';
 import { copyFailedDeliveries } from '../queues/dead-letters.js';
 import { queueOperations } from '../queues/operations.js';
-import { prune } from '../retention/prune.js';
+import { prune, pruneFailed } from '../retention/prune.js';
 import { scheduleOperations } from '../schedules/operations.js';
 import { sessionOperations } from '../sessions/operations.js';
 import { readStatus } from '../status/status.js';
 import { suppressionOperations } from '../suppressions/operations.js';
-import { publicationSupplier, topicOperations } from '../topics/operations.js';
+import { publicationSupplier, topicIntents, topicOperations } from '../topics/operations.js';
 import { followDeliveries } from '../topics/progress.js';
 import { publishEvents } from '../topics/publish.js';
 import { stillDead } from '../topics/still-dead.js';
@@ -36,12 +40,14 @@ import { hearOfCalls } from '../workflows/calls.js';
 import { workflowOperations } from '../workflows/operations.js';
 import { announce } from './declarations.js';
 import { checkFormat } from './format-watch.js';
+import { loadIdKey } from './id-key.js';
 import { probeWrite } from './storage-health.js';
 
 /** Every transaction. They run in the storage thread on SQLite, which finds them here by name. */
 export const OPERATIONS: readonly AnyOperation[] = [
   ...[append, appendReplacing, takeTurn, pollProviders, findUnattended, attend, pull, settleAndPull],
-  ...[announce, checkFormat, probeWrite, readStatus, prune],
+  ...[announce, checkFormat, loadIdKey, probeWrite, readStatus, prune, pruneFailed],
+  ...[recordIntent, findIntents, applyIntents],
   ...messageOperations,
   ...addressOperations,
   ...erasureOperations,
@@ -62,5 +68,6 @@ export const SEAMS: Seams = {
   supplier: publicationSupplier,
   owners: [followDigests, copyFailedDeliveries, followDeliveries, hearOfCalls],
   subscribers: { stillDead, lock: lockTopicsOf, end: endSuppressed, restore: restoreSuppressed, followCalls },
+  intents: { cancel: applyCancel, ...topicIntents },
   publishEvents,
 };

@@ -5,13 +5,14 @@ import { durationSchema } from '../basics/time-schemas.js';
 import { fields, validate } from '../basics/validate.js';
 import { isInternal } from '../core/index.js';
 import type { QueuesFeature } from '../queues/api.js';
-import { prune, type Retention } from '../retention/prune.js';
+import { prune, pruneFailed, type Retention } from '../retention/prune.js';
 import { LANES, type Lane, laneIndex } from '../rules/lanes.js';
 import { laneSchema } from '../rules/schemas.js';
 import { Repeat } from '../runtime/repeat.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
 import { Dispatcher } from '../worker/dispatcher.js';
+import { IntentWatch } from '../worker/intent-watch.js';
 import type { Personalise } from '../worker/prepare-delivery.js';
 import { UnattendedWatch } from '../worker/unattended-watch.js';
 import { SIGNAL_RELAY } from '../workflows/signals.js';
@@ -44,7 +45,7 @@ interface WorkerParts {
   retention: Retention;
   declared: Declared;
   personalise: Personalise;
-  scheduler(lanes: readonly Lane[]): Scheduler;
+  scheduler(lanes: readonly Lane[], onRest: () => void): Scheduler;
   queues: Pick<QueuesFeature, 'tend' | 'dueIn'>;
   /** Aborts when a newer release has migrated the database. */
   outdated: AbortSignal;
@@ -140,7 +141,8 @@ export class Workers {
     // A signal has no lane of its own, so every worker passes signals on.
     const lanesOf = (name: string) => (name === SIGNAL_RELAY ? LANES : lanes).map(laneIndex);
     const dispatcher = new Dispatcher(runtime, providers, lanesOf, personalise);
-    const scheduler = this.#parts.scheduler(lanes);
+    const scheduler = this.#parts.scheduler(lanes, dispatcher.checkIdle);
+    const intents = new IntentWatch(runtime);
     const presence = new Presence(runtime, this.#parts.declared);
     const unattended = new UnattendedWatch(
       runtime,
@@ -150,7 +152,9 @@ export class Workers {
       (await queues.tend(names)) ? 0 : TEND_INTERVAL,
     );
     const pruning = new Repeat(runtime, 'Pruning', async () => {
-      const more = await runtime.run(prune, retention);
+      const more = [await runtime.run(pruneFailed, retention), await runtime.run(prune, retention)].includes(
+        true,
+      );
       return !more ? PRUNE_INTERVAL : runtime.clock.simulation ? 0 : PRUNE_PAUSE;
     });
 
@@ -165,6 +169,7 @@ export class Workers {
       await Promise.all([
         scheduler.stop(),
         presence.stop(),
+        intents.stop(),
         unattended.stop(),
         tending.stop(),
         pruning.stop(),
@@ -183,6 +188,7 @@ export class Workers {
     this.#running.add(worker);
     try {
       await presence.start();
+      await intents.start();
       await scheduler.start();
       await unattended.start();
       await dispatcher.start();

@@ -14,8 +14,8 @@ export interface Resumed {
 
 export interface HoldsApi<ProviderName extends string = string, WorkflowName extends string = string> {
   /**
-   * Pausing a scope that is already paused returns the hold it has. With `fallback`, which needs `provider`, the
-   * messages that have a fallback take it, and the others wait.
+   * Pausing a scope that is already paused returns the hold it has, with the new reason added. With `fallback`, which
+   * needs `provider`, the messages that have a fallback take it, and the others wait.
    */
   pause<P extends string = string, W extends string = string>(
     options?: HoldScope &

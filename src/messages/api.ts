@@ -2,20 +2,22 @@ import { z } from 'zod';
 import type { Providers, ReceiptVerdict } from '../adapters/adapter.js';
 import { RECEIPT_VERDICTS } from '../adapters/adapter.js';
 import { GatunError, invalid, must, tooLarge } from '../basics/errors.js';
-import { parseId } from '../basics/ids.js';
+import { isOpaque } from '../basics/ids.js';
 import { fromJson } from '../basics/json.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { instantSchema } from '../basics/time-schemas.js';
 import { captureTrace } from '../basics/trace.js';
 import { fields, lineSchema, pageFields, relocate, validate } from '../basics/validate.js';
-import type { Named } from '../core/index.js';
+import type { Named, Requeued, Swept } from '../core/index.js';
 import { bytesOf, CALLER, MESSAGE_STATES, type Prepared, type Selection } from '../core/index.js';
 import { laneIndex } from '../rules/lanes.js';
 import { keysOf } from '../runtime/address-keys.js';
+import { settleIntents } from '../runtime/intents.js';
 import { OutcomeWatch } from '../runtime/outcome-watch.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { findWaiting, outcomeReader, PRUNED } from './awaited.js';
 import { resultOf } from './call.js';
+import { cancelLater, isNamed } from './cancel-later.js';
 import {
   addReceipt,
   cancelByName,
@@ -30,19 +32,24 @@ import { prepare } from './prepare.js';
 import { getMessage, listMessages, listProviders } from './read.js';
 import {
   addressSchema,
+  authorSchema,
   checkWriteOptions,
   filterFields,
   keySchema,
   messageId,
+  refuseClient,
   replayFields,
+  subscriptionField,
+  writeFields,
 } from './schemas.js';
-import type { CancelFilter, MessageFilter, MessagesApi } from './types.js';
+import type { CancelFilter, MessageFilter, MessageQuery, MessagesApi, WriteOptions } from './types.js';
 
 const MAX_BATCH = 1_000_000;
 const MAX_BATCH_BYTES = 256 * 2 ** 20;
 
 const namingFields = { to: addressSchema.optional(), replaceKey: keySchema.optional() };
 const cancelSchema = fields({ ...filterFields, ...namingFields });
+const cancelOptionsSchema = fields({ ...writeFields, author: authorSchema });
 const replaySchema = fields(replayFields);
 const querySchema = fields({
   ...replayFields,
@@ -83,30 +90,47 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
   const outbox = new Outbox(runtime);
   const outcomes = new OutcomeWatch(runtime, outcomeReader(runtime));
 
-  /** A selection for each provider that a filter covers. `former` are those that have left the config. */
-  async function selectionsOf(filter: MessageFilter, former: readonly string[] = []): Promise<Selection[]> {
+  /** A selection for each provider that a filter covers. Those that have left the config count too. */
+  async function selectionsOf(filter: MessageFilter, options?: WriteOptions): Promise<Selection[]> {
     refuseUndefined(filter, Object.keys(filter));
     if (Object.keys(filter).length === 0)
       throw invalid('filter', 'name a message, or at least one field to match, such as provider');
     const { provider } = filter;
+    const former = await runtime.run(listProviders, undefined, options);
     if (provider !== undefined && !former.includes(provider)) await runtime.find(provider);
     const names = provider === undefined ? new Set([...runtime.providerNames, ...former]) : [provider];
     return [...names].map((name) => ({ ...toSelection(filter), provider: name }));
   }
 
-  async function cancelAll(filter: CancelFilter): Promise<number> {
+  async function cancel(target: string | CancelFilter, given?: WriteOptions) {
+    refuseClient(given);
+    const { author, ...options } = validate(cancelOptionsSchema, given ?? {});
+    const which =
+      typeof target === 'string'
+        ? { id: messageId(runtime, target), author }
+        : await namedBy(validate(cancelSchema, target), author, options);
+    if (options.transaction) return runtime.run(cancelLater, which, options);
+    return { cancelled: await (Array.isArray(which) ? cancelAll(which) : runtime.run(cancelOne, which)) };
+  }
+
+  async function namedBy(filter: CancelFilter, author: string, options: WriteOptions): Promise<Named[]> {
     const { to, replaceKey } = filter;
     const keys = keysOf(runtime, to);
+    const selections = await selectionsOf(filter, options);
+    return selections.map((selection) => ({
+      ...selection,
+      author,
+      replaceKey,
+      address: keys.get(selection.provider) ?? to,
+    }));
+  }
+
+  async function cancelAll(selections: readonly Named[]): Promise<number> {
+    await settleIntents(runtime);
     let count = 0;
-    for (const selection of await selectionsOf(filter, await runtime.run(listProviders, undefined))) {
-      if (to === undefined && replaceKey === undefined)
-        for (const step of [cancelUnmade, cancelMany]) count += await runtime.sweep(step, { selection });
-      else
-        count += await cancelAllNamed({
-          ...selection,
-          replaceKey,
-          address: keys.get(selection.provider) ?? to,
-        });
+    for (const selection of selections) {
+      if (isNamed(selection)) count += await cancelAllNamed(selection);
+      else for (const step of [cancelUnmade, cancelMany]) count += await runtime.sweep(step, { selection });
     }
     return count;
   }
@@ -116,12 +140,38 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
     return next ? count + (await cancelAllNamed({ ...named, after: next })) : count;
   }
 
-  async function replayAll(filter: z.output<typeof replaySchema>): Promise<number> {
-    const { cause, subscription, since } = filter;
-    let count = 0;
-    for (const selection of await selectionsOf(filter))
-      count += await runtime.sweep(replayMany, { selection: { ...selection, cause, subscription, since } });
-    return count;
+  async function replayAll(filter: z.output<typeof replaySchema>): Promise<Requeued> {
+    const { cause, since } = filter;
+    const subscription = subscriptionField(runtime, filter.subscription);
+    const total = { count: 0, suppressed: 0 };
+    for (const own of await selectionsOf(filter)) {
+      const selection = { ...own, cause, subscription, since };
+      for (let after: number | undefined = 0; after !== undefined; ) {
+        const batch: Requeued & Swept = await runtime.run(replayMany, { selection, after });
+        total.count += batch.count;
+        total.suppressed += batch.suppressed;
+        after = batch.next;
+      }
+    }
+    return total;
+  }
+
+  function readMessages(given: MessageQuery) {
+    const query = validate(querySchema, given);
+    const { to, state, cause, since, until, limit, cursor } = query;
+    const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
+    return runtime.run(listMessages, {
+      ...toSelection(query),
+      address,
+      replaceKey: query.replaceKey,
+      state,
+      cause,
+      subscription: subscriptionField(runtime, query.subscription),
+      since,
+      until,
+      limit,
+      cursor,
+    });
   }
 
   const api: MessagesApi<Providers> = {
@@ -161,7 +211,8 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       const id = must((await outbox.store([prepared])).ids[0]);
       const finished = await outcomes.wait(id, signal).catch(async (error: unknown) => {
         // Nobody wants the result any more, so the call is not worth a slot. With a key, somebody may ask again.
-        if (signal?.aborted && !prepared.key) await runtime.run(cancelOne, messageId(id));
+        if (signal?.aborted && !prepared.key)
+          await runtime.run(cancelOne, { id: messageId(runtime, id), author: 'its caller' });
         throw error;
       });
       if (finished === PRUNED) {
@@ -174,40 +225,25 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
     },
 
     async get(publicId) {
-      const id = parseId('msg', publicId);
+      const id = runtime.keyring.ids.parseMessage(publicId);
       return id && runtime.run(getMessage, { id, providers: runtime.descriptions });
     },
 
     async listMessages(given = {}) {
       refuseUndefined(given, ['group', 'to', 'subscription', 'replaceKey']);
-      const query = validate(querySchema, given);
-      const { to, state, cause, subscription, since, until, limit, cursor } = query;
-      const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
-      return runtime.run(listMessages, {
-        ...toSelection(query),
-        address,
-        replaceKey: query.replaceKey,
-        state,
-        cause,
-        subscription,
-        since,
-        until,
-        limit,
-        cursor,
-      });
+      return isOpaque(given?.subscription)
+        ? runtime.keyring.ids.opaquePage('cms', given, readMessages)
+        : readMessages(given);
     },
 
-    cancel: async (target) => ({
-      cancelled: await (typeof target === 'string'
-        ? runtime.run(cancelOne, messageId(target))
-        : cancelAll(validate(cancelSchema, target))),
-    }),
+    cancel: cancel as MessagesApi<Providers>['cancel'],
 
-    replay: async (target) => ({
-      replayed: await (typeof target === 'string'
-        ? runtime.run(replayOne, messageId(target))
-        : replayAll(validate(replaySchema, target))),
-    }),
+    async replay(target) {
+      const { count, suppressed } = await (typeof target === 'string'
+        ? runtime.run(replayOne, messageId(runtime, target))
+        : replayAll(validate(replaySchema, target)));
+      return { replayed: count, ...(suppressed > 0 && { suppressed }) };
+    },
 
     async addReceipt(id, given) {
       const receipt = validate(receiptSchema, given);
@@ -215,7 +251,7 @@ export function messagesFeature(runtime: Runtime): MessagesFeature {
       if (receipt.provider !== undefined) await runtime.find(receipt.provider);
       const isolated = runtime.providerNames.filter((name) => runtime.provider(name).policy.isolated);
       await runtime.run(addReceipt, {
-        id: messageId(id),
+        id: messageId(runtime, id),
         receipt: { ...receipt, ...(verdict && { verdict }) },
         isolated,
       });

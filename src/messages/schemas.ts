@@ -1,11 +1,12 @@
 import { z } from 'zod';
 import { invalid, notFound } from '../basics/errors.js';
-import { fromUuid, type ParsedId, parseId, SMALLEST_SALT } from '../basics/ids.js';
+import { fromUuid, type ParsedId } from '../basics/ids.js';
 import { instantSchema, positiveDurationSchema } from '../basics/time-schemas.js';
 import { fields, lineSchema, validate } from '../basics/validate.js';
 import { FAILURE_CAUSES, type SubscriptionKey } from '../core/index.js';
 import { laneSchema } from '../rules/schemas.js';
 import { MAX_GROUP_BYTES } from '../runtime/message-checks.js';
+import type { Runtime } from '../runtime/runtime.js';
 import type { Transaction } from '../store/store.js';
 import type { WriteOptions } from './types.js';
 
@@ -38,36 +39,47 @@ export const filterFields = {
 
 export const causeSchema = z.enum(FAILURE_CAUSES).optional();
 
-export function parseSubscriptionId(text: unknown): SubscriptionKey | undefined {
-  const parsed = parseId('sub', text);
-  return parsed && { cohort: parsed.salt - SMALLEST_SALT, position: parsed.id };
+export function subscriptionField(
+  { keyring }: Runtime,
+  text: string | undefined,
+): SubscriptionKey | undefined {
+  const key = keyring.ids.parseSubscription(text);
+  if (!key && text !== undefined) throw invalid('subscription', 'is not the id of a subscription');
+  return key;
 }
-
-export const subscriptionIdSchema = z
-  .string()
-  .transform(parseSubscriptionId)
-  .pipe(z.custom<SubscriptionKey>(Boolean, 'is not the id of a subscription'));
 
 export const replayFields = {
   ...filterFields,
   cause: causeSchema,
-  subscription: subscriptionIdSchema.optional(),
+  subscription: z.string().optional(),
   since: instantSchema.optional(),
 };
 
-export function messageId(publicId: string): ParsedId {
-  const id = parseId('msg', publicId);
+export function messageId({ keyring }: Runtime, publicId: string): ParsedId {
+  const id = keyring.ids.parseMessage(publicId);
   if (!id) throw notFound('message', publicId);
   return id;
 }
 
-const writeOptionsSchema = fields({
-  transaction: z.custom<Transaction>((value) => Object(value) === value, 'give a pg client').optional(),
-});
+export const writeFields = {
+  transaction: z
+    .custom<Transaction>((value) => Object(value) === value, 'give an open transaction')
+    .optional(),
+};
+const writeOptionsSchema = fields(writeFields);
 
 export function checkWriteOptions(options: unknown): WriteOptions {
-  if (options === undefined) return {};
-  if ('query' in Object(options))
-    throw invalid('options', 'is a database client; give { transaction: client }');
-  return validate(writeOptionsSchema, options);
+  return options === undefined ? {} : validate(writeOptionsSchema, refuseClient(options));
 }
+
+/** For options that may have a `transaction`, which is easily given in their place. */
+export function refuseClient<Options>(options: Options): Options {
+  if (
+    typeof options === 'function' ||
+    ['query', 'selectFrom', '$queryRaw'].some((name) => name in Object(options))
+  )
+    throw invalid('options', 'is a database client; give { transaction: client }');
+  return options;
+}
+
+export const authorSchema = lineSchema(200).default('application');

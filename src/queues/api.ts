@@ -18,9 +18,10 @@ import { purgeBatch } from './purge.js';
 import { MAX_PULLED } from './receiver.js';
 import { redriveApi } from './redrive-api.js';
 import { countMessages, findDue } from './standing.js';
+import { queueStatusApi } from './status.js';
 import { awaitQueue, dropQueue, storeQueue } from './stored-rows.js';
 import { applyTtl } from './ttl-changes.js';
-import type { QueuesApi } from './types.js';
+import type { QueueStatusApi, QueuesApi } from './types.js';
 
 const howMany = z.int('give a whole number').min(1).max(MAX_PULLED).default(1);
 const receiveSchema = fields({
@@ -32,12 +33,6 @@ const receiveSchema = fields({
 });
 const consumeSchema = fields({ concurrency: howMany });
 const stopSchema = fields({ timeout: durationSchema.default(30 * SECOND) });
-const receiptsSchema = z
-  .array(
-    z.string().refine(parseReceipt, 'give the receipt of a received message, not its id'),
-    'give a list of receipts',
-  )
-  .max(BATCH);
 const ackSchema = fields({ accept: z.enum(ACCEPTED_RECEIPTS).optional() });
 const metadataSchema = z.record(z.string(), z.string());
 
@@ -45,6 +40,7 @@ const MAX_STORED_BYTES = 256 * 1024;
 
 export interface QueuesFeature {
   api: QueuesApi<Providers>;
+  statusApi: QueueStatusApi;
   /** Brings the stored queues among the providers up to date. */
   refresh(): Promise<void>;
   /** One round of a worker's care for queues that nobody may be pulling. Says whether there is more to do. */
@@ -59,6 +55,17 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
   const catalogue = new Catalogue(runtime);
   const exchange = new Exchange(runtime, catalogue, topics);
   const consumers = new Set<Consumer>();
+  const receiptsSchema = z
+    .array(
+      z
+        .string()
+        .refine(
+          (receipt) => parseReceipt(receipt, runtime.keyring.ids),
+          'give the receipt of a received message, not its id',
+        ),
+      'give a list of receipts',
+    )
+    .max(BATCH);
   const { refresh } = catalogue;
   runtime.discover = refresh;
   await refresh();
@@ -190,8 +197,9 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
   const served = (only: readonly string[] | undefined) =>
     catalogue.names.filter((name) => only?.includes(name) ?? true);
 
-  return {
+  const feature: QueuesFeature = {
     api,
+    statusApi: queueStatusApi(runtime, catalogue, (names) => feature.tend(names)),
     refresh,
 
     async tend(only) {
@@ -224,4 +232,5 @@ export async function queuesFeature(runtime: Runtime, topics: Topics): Promise<Q
       await catalogue.close();
     },
   };
+  return feature;
 }

@@ -1,4 +1,5 @@
 import { must } from '../basics/errors.js';
+import { isOwnedSalt } from '../basics/public-ids.js';
 import {
   copyToDeadLetter,
   type Lock,
@@ -9,7 +10,6 @@ import {
   type Span,
   type SubscriptionKey,
   singles,
-  subscriptionId,
 } from '../core/index.js';
 import { forEach, sql } from '../store/sql.js';
 import { extraOf, mayHave } from '../topics/rows.js';
@@ -26,9 +26,11 @@ export async function copyFailedDeliveries(lock: Lock, moves: readonly Move[]): 
   const found = await (lock.isPullQueue ? settingsAsDelivered : settingsNow)(lock, failed);
   const letters = found.flatMap((row) => {
     const { deadLetter: provider, data } = extraOf(row);
+    const span = must(spans.get(row.id));
+    const id = lock.db.keyring.ids.subscription(row, isOwnedSalt(span.salt));
     // The options are the failed provider's own, and may hold the subscriber's credentials.
-    const instead = { subscription: { id: subscriptionId(row), data }, options: undefined };
-    return provider ? { span: must(spans.get(row.id)), provider, ttl: undefined, instead } : [];
+    const instead = { subscription: { id, data }, options: undefined };
+    return provider ? { span, provider, ttl: undefined, instead } : [];
   });
   await copyToDeadLetter(lock.tx, letters);
 }

@@ -3,12 +3,12 @@ import { advanceRedrive, cancelRedrive, listRedrives, startRedrive } from './bac
 import { clearBatch, findNotEmpty } from './deletion.js';
 import { purgeBatch } from './purge.js';
 import { redriveStep } from './redrive.js';
-import { countMessages, findDue } from './standing.js';
+import { countMessages, findDue, findOldest } from './standing.js';
 import { awaitQueue, dropQueue, readStoredQueues, reuseNames, storeQueue } from './stored-rows.js';
 import { retimeStep } from './ttl-changes.js';
 
 export const queueOperations: readonly AnyOperation[] = [
-  ...[findDue, countMessages, purgeBatch, retimeStep],
+  ...[findDue, findOldest, countMessages, purgeBatch, retimeStep],
   ...[redriveStep, startRedrive, advanceRedrive, listRedrives, cancelRedrive],
   ...[readStoredQueues, storeQueue, dropQueue, awaitQueue, reuseNames, findNotEmpty, clearBatch],
 ];

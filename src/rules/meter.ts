@@ -1,4 +1,5 @@
 import { HOUR } from '../basics/time.js';
+import { nextReset } from './calendar.js';
 import { amountOf, type Charge, type Units } from './cost.js';
 import { lessReserve } from './lanes.js';
 import { pacedWindow, quotas, type Window } from './limit.js';
@@ -70,6 +71,10 @@ export class Meter {
     const isOnlyPaced = this.#paced && rules.windows.length === 1;
     this.lateAtMost = Math.max(this.voidAfter, isOnlyPaced ? this.#paced.length / 2 - TIME_TO_REPORT : 0);
     this.interval = this.#paced ? this.#span(this.#paced) / this.#paced.max : 0;
+  }
+
+  get nextSlotAt(): number {
+    return this.#paced ? this.#state.next : 0;
   }
 
   /** The first time at which a call may start, and the window that decides it. */
@@ -165,6 +170,16 @@ export class Meter {
     if (late <= this.voidAfter) return undefined;
     this.noteLate({ at, position }, at + late + this.tolerance);
     return late;
+  }
+
+  /** When a quota will have had room for this much more, if each part is taken as soon as it has. */
+  roomAt(window: Window, amount: number, reserve: number, now: number, wasted = 0): number {
+    const max = Math.max(1, this.#maxOf(window, reserve) - wasted);
+    const whole = Math.max(0, Math.ceil(amount / max) - 1);
+    const first = this.#logAllows(window, amount - whole * max, reserve);
+    if (whole > 0 && window.calendar && first <= now)
+      return nextReset(window.calendar, now) + (whole - 1) * window.length;
+    return Math.max(first, now) + whole * this.#span(window);
   }
 
   used(window: Window, now: number): number {

@@ -12,12 +12,7 @@ const MAX_COUNTED = 1000;
 const MAX_GROUPS = 100;
 const MAX_GROUPS_DOWN = 10;
 
-export type Troubles = Pick<
-  ProviderStatus,
-  'stops' | 'learnedPaces' | 'breaker' | 'groupsDown' | 'restingUntil'
-> & {
-  records: Found[];
-};
+type Troubles = Pick<ProviderStatus, 'stops' | 'learnedPaces' | 'breaker' | 'groupsDown' | 'restingUntil'>;
 
 export async function readTroubles(db: Db, { name, state, now, limits }: Outlook): Promise<Troubles> {
   const read = (how: 'down' | 'slowed') =>
@@ -41,19 +36,17 @@ export async function readTroubles(db: Db, { name, state, now, limits }: Outlook
   const { until = 0 } = state.health.rest ?? {};
   return {
     stops,
-    learnedPaces: records.flatMap(({ scope: { grp }, health: { pace } }) =>
-      pace?.isLearned && pace.rate !== pace.ceiling
-        ? { ...(grp !== undefined && { group: grp }), rate: Number(pace.rate.toPrecision(3)) }
-        : [],
-    ),
+    learnedPaces: records.flatMap(({ scope: { grp }, health }) => {
+      const rate = learnedRateOf(health);
+      return rate === undefined ? [] : { ...(grp !== undefined && { group: grp }), rate };
+    }),
     ...(breaker && { breaker: { since: breaker.since, nextProbeAt: breaker.until, detail: breaker.detail } }),
     ...(count > 0 && { groupsDown: { count, groups: groupsDown.slice(0, MAX_GROUPS_DOWN) } }),
     ...(until > now && { restingUntil: isoTime(until) }),
-    records,
   };
 }
 
-function stopsOf(provider: string, { scope, health }: Found, now: number): Stop[] {
+export function stopsOf(provider: string, { scope, health }: Found, now: number): Stop[] {
   const { outage, rest } = health;
   const { grp: group, lane, source, address: to } = scope;
   const { topic, schedule, workflow } = parseSource(source ?? '');
@@ -81,4 +74,8 @@ function stopsOf(provider: string, { scope, health }: Found, now: number): Stop[
     });
   }
   return stops;
+}
+
+export function learnedRateOf({ pace }: Found['health']): number | undefined {
+  return pace?.isLearned && pace.rate !== pace.ceiling ? Number(pace.rate.toPrecision(3)) : undefined;
 }

@@ -15,9 +15,12 @@ export interface SuppressionsApi<C extends string = string, ProviderName extends
     provider: Known<Name, ProviderName>;
     to?: string;
     optedIn?: boolean;
-    group?: string;
+    /** Only this group's, or with `null` only the one that has no group. */
+    group?: string | null;
     category?: C;
     topic?: string;
+    /** Only the one that ended this subscription. */
+    subscription?: string;
   }): Promise<{ restored: number }>;
   /** Records that an address is dead, as the verdict `gone` would: for one group, or for all. `restore` undoes it. */
   suppress<Name extends string = string>(target: {

@@ -1,15 +1,24 @@
 import { z } from 'zod';
 import type { Providers } from '../adapters/adapter.js';
-import { must, notFound } from '../basics/errors.js';
+import { invalid, must, notFound } from '../basics/errors.js';
 import { GroupCommit } from '../basics/group-commit.js';
 import { parseId } from '../basics/ids.js';
 import { toJson } from '../basics/json.js';
 import { refuseUndefined } from '../basics/scope.js';
 import { isoTime } from '../basics/time.js';
 import { fields, lineSchema, nameSchema, pageFields, validate } from '../basics/validate.js';
+import { recordIntent, treatExtra } from '../core/index.js';
 import { KeyedCommit } from '../messages/keyed-commit.js';
-import { addressSchema, checkWriteOptions, groupSchema, parseSubscriptionId } from '../messages/schemas.js';
-import type { MessagesApi } from '../messages/types.js';
+import {
+  addressSchema,
+  authorSchema,
+  checkWriteOptions,
+  groupSchema,
+  refuseClient,
+  writeFields,
+} from '../messages/schemas.js';
+import type { MessagesApi, WriteOptions } from '../messages/types.js';
+import { laneSchema } from '../rules/schemas.js';
 import { keyed, keysOf, optOutKey } from '../runtime/address-keys.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { discardCohorts } from './cohorts.js';
@@ -17,13 +26,20 @@ import { importSubscribers } from './import-subscribers.js';
 import { type PreparedPublication, payloadBytes, preparePublication } from './prepare-publication.js';
 import { prepareSubscription } from './prepare-subscription.js';
 import { probe } from './probe.js';
-import { getPublication, listPublications, stopPublication } from './publications.js';
+import { concludeCancel, getPublication, listPublications, stopPublication } from './publications.js';
 import { publish } from './publish.js';
 import { getSubscription, listSubscriptions, readHeaders } from './read-subscriptions.js';
 import { signingKeyOf } from './signing-key.js';
+import { concernsProvider } from './subscription-limits.js';
 import { type PreparedSubscription, subscribe, unsubscribe } from './subscriptions.js';
 import { createTopics, dropTopic, getTopic, listTopics, readMetadata, swapMetadata } from './topics.js';
-import { SUBSCRIPTION_STATES, type Topics, type TopicsApi } from './types.js';
+import {
+  SUBSCRIPTION_STATES,
+  type SubscriptionInput,
+  type SubscriptionQuery,
+  type Topics,
+  type TopicsApi,
+} from './types.js';
 
 const topicSchema = fields({
   render: z.custom((value) => typeof value === 'function', 'give a function').optional(),
@@ -42,12 +58,24 @@ const subscriptionsSchema = fields({
   ...addressedSchema.partial().shape,
   state: z.enum(SUBSCRIPTION_STATES).optional(),
 });
+const publicationsSchema = fields({
+  ...querySchema.shape,
+  pending: z.boolean().optional(),
+  provider: lineSchema(300).optional(),
+  lane: laneSchema.optional(),
+}).refine(({ pending, provider, lane }) => pending || !(provider ?? lane), {
+  path: ['pending'],
+  error: 'give this with a provider or a lane',
+});
+const cancelSchema = fields({ author: authorSchema });
 const purposeSchema = fields({ ...addressedSchema.shape, topic: nameSchema });
-const leaveSchema = fields({ optOut: z.boolean().default(false) });
+const leaveSchema = fields({ ...writeFields, optOut: z.boolean().default(false) });
 const probeSchema = fields({
   payload: z.unknown().optional(),
   sample: z.int().min(1).max(10_000).default(100),
 });
+
+type Api = TopicsApi<Providers, Topics>;
 
 const MAX_METADATA_BYTES = 256 * 1024;
 const metadataIn = (options: unknown) =>
@@ -58,7 +86,8 @@ export async function topicsFeature(
   runtime: Runtime,
   topics: Topics,
   messages: Pick<MessagesApi<Providers>, 'cancel'>,
-): Promise<{ api: TopicsApi<Providers, Topics>; close(): Promise<void> }> {
+): Promise<{ api: Api; close(): Promise<void> }> {
+  const { ids } = runtime.keyring;
   const names = Object.keys(topics);
   for (const name of names) validate(topicSchema, topics[name], `topics.${name}`);
   if (names.length > 0) await runtime.run(createTopics, { names });
@@ -79,6 +108,12 @@ export async function topicsFeature(
     return { provider, owner, ...key };
   }
 
+  function readSubscriptions(given: SubscriptionQuery) {
+    const { to, ...query } = validate(subscriptionsSchema, given);
+    const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
+    return runtime.run(listSubscriptions, { ...query, address });
+  }
+
   const signingKey = signingKeyOf(runtime);
   runtime.adapterHost = {
     signingKey,
@@ -86,7 +121,39 @@ export async function topicsFeature(
       runtime.run(readHeaders, { ...(await identityOf(target)), topic }),
   };
 
-  const api: TopicsApi<Providers, Topics> = {
+  async function join(topic: string, input: SubscriptionInput, given?: WriteOptions) {
+    const options = checkWriteOptions(given);
+    const prepared = await prepareSubscription(runtime, topic, input);
+    if (!options.transaction) return subscribing.add(prepared, 1 / 200);
+    if (prepared.spareSecret && !input.secret)
+      throw invalid(
+        'secret',
+        'give one, since a subscribe in a transaction cannot return the one that Gatun would make',
+      );
+    const sealed = {
+      ...prepared,
+      extra: treatExtra(prepared.extra, runtime.keyring, 'seal'),
+      spareSecret: undefined,
+    };
+    const provider = concernsProvider(prepared) ? prepared.provider : undefined;
+    return runtime.run(recordIntent, { subject: topic, kind: 'subscribe', provider, input: sealed }, options);
+  }
+
+  async function leave(name: string, given: unknown, options: unknown = {}) {
+    const { transaction, optOut } = validate(leaveSchema, refuseClient(options));
+    const topic = nameOf(name);
+    const target =
+      typeof given === 'string'
+        ? ids.parseSubscription(given)
+        : await identityOf(validate(addressedSchema, given), optOut);
+    const input = target && { topic, target, optOut };
+    if (!transaction) return { removed: input ? await runtime.run(unsubscribe, input) : false };
+    return (
+      input && runtime.run(recordIntent, { subject: topic, kind: 'unsubscribe', input }, { transaction })
+    );
+  }
+
+  const api: Api = {
     async createTopic(name, options = {}) {
       await runtime.run(createTopics, { names: [nameOf(name)], metadata: metadataIn(options) });
     },
@@ -110,8 +177,8 @@ export async function topicsFeature(
     getTopic: async (name) => runtime.run(getTopic, nameOf(name)),
     listTopics: async (query = {}) => runtime.run(listTopics, validate(pageSchema, query)),
 
-    subscribe: async (topic, input) =>
-      subscribing.add(await prepareSubscription(runtime, topic, input), 1 / 200),
+    subscribe: join as Api['subscribe'],
+    unsubscribe: leave as Api['unsubscribe'],
 
     async importSubscribers(topic, options, subscribers) {
       const { provider, cohort = `import of ${isoTime(runtime.clock.now()).slice(0, 19)}Z` } = validate(
@@ -125,18 +192,9 @@ export async function topicsFeature(
       );
     },
 
-    async unsubscribe(topic, given, options = {}) {
-      const leaving = { topic: nameOf(topic), ...validate(leaveSchema, options) };
-      const target =
-        typeof given === 'string'
-          ? parseSubscriptionId(given)
-          : await identityOf(validate(addressedSchema, given), leaving.optOut);
-      return { removed: target ? await runtime.run(unsubscribe, { ...leaving, target }) : false };
-    },
-
     async getSubscription(target) {
       if (typeof target === 'string') {
-        const key = parseSubscriptionId(target);
+        const key = ids.parseSubscription(target);
         return key && runtime.run(getSubscription, key);
       }
       const purpose = validate(purposeSchema, target);
@@ -145,9 +203,9 @@ export async function topicsFeature(
 
     async listSubscriptions(given = {}) {
       refuseUndefined(given, ['owner', 'to']);
-      const { to, ...query } = validate(subscriptionsSchema, given);
-      const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
-      return runtime.run(listSubscriptions, { ...query, address });
+      return given?.owner === undefined
+        ? readSubscriptions(given)
+        : ids.opaquePage('csu', given, readSubscriptions);
     },
 
     async publish(topic, input, options) {
@@ -165,16 +223,18 @@ export async function topicsFeature(
     },
 
     listPublications: async (query = {}) =>
-      runtime.run(listPublications, { ...validate(querySchema, query), providers: runtime.descriptions }),
+      runtime.run(listPublications, {
+        ...validate(publicationsSchema, query),
+        providers: runtime.descriptions,
+      }),
 
-    async cancelPublication(publicationId) {
+    async cancelPublication(publicationId, options) {
+      const { author } = validate(cancelSchema, options ?? {});
       const id = parseId('pub', publicationId);
       if (!id) throw notFound('publication', publicationId);
-      for (const provider of await runtime.run(stopPublication, id)) {
-        // Where this process has no such provider, its workers drop the messages as they come to them.
-        await runtime.discover(provider);
-        if (runtime.known(provider)) await messages.cancel({ provider, publicationId });
-      }
+      for (const provider of await runtime.run(stopPublication, id))
+        await messages.cancel({ provider, publicationId }, { author });
+      await runtime.run(concludeCancel, { id, author });
       return must(await api.getPublication(publicationId));
     },
 

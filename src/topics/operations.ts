@@ -1,24 +1,38 @@
-import type { AnyOperation, Supplier } from '../core/index.js';
-import { cancelUnmadeDeliveries } from './cancel-unmade.js';
+import type { AnyOperation, Supplier, Tx } from '../core/index.js';
+import { cancelUnmadeDeliveries, cutOffPublications } from './cancel-unmade.js';
 import { discardCohort } from './cohorts.js';
 import { applyImportUpdates, beginImport, completeImport, importRows } from './imports.js';
 import { NEXT_DUE_AT, wakePublications } from './later.js';
 import { completeDeliveries } from './publication-contents.js';
-import { getPublication, listPublications, readProbe, stopPublication } from './publications.js';
-import { publish } from './publish.js';
+import {
+  concludeCancel,
+  getPublication,
+  listPublications,
+  readProbe,
+  stopPublication,
+} from './publications.js';
+import { publish, publishPostponed } from './publish.js';
 import { getSubscription, listSubscriptions, readHeaders } from './read-subscriptions.js';
 import { readSigningKey, storeSigningKey } from './signing-key.js';
 import { madeAtOnce, notePruned } from './standing.js';
-import { subscribe, unsubscribe } from './subscriptions.js';
+import {
+  type Leaving,
+  leave,
+  type PreparedSubscription,
+  subscribe,
+  subscribeAll,
+  unsubscribe,
+} from './subscriptions.js';
 import { HAS_FEEDS_AT_WORK, HAS_NEW_FEEDS, supply, unexpanded } from './supply.js';
 import { createTopics, dropTopic, getTopic, listTopics, readMetadata, swapMetadata } from './topics.js';
+import { readUnmade } from './unmade.js';
 
 export const topicOperations: readonly AnyOperation[] = [
   ...[createTopics, readMetadata, swapMetadata, dropTopic, getTopic, listTopics],
   ...[readSigningKey, storeSigningKey, readHeaders],
   ...[subscribe, unsubscribe, getSubscription, listSubscriptions],
   ...[beginImport, importRows, completeImport, applyImportUpdates, discardCohort],
-  ...[publish, getPublication, listPublications, stopPublication, readProbe],
+  ...[publish, getPublication, listPublications, stopPublication, concludeCancel, readProbe],
 ];
 
 /** Publications make their deliveries just ahead of need. */
@@ -29,8 +43,17 @@ export const publicationSupplier: Supplier = {
   wake: wakePublications,
   supply,
   uncounted: unexpanded,
+  unmade: readUnmade,
   cancel: cancelUnmadeDeliveries,
+  cutoff: cutOffPublications,
   complete: completeDeliveries,
   madeAtOnce,
   notePruned,
+};
+
+export const topicIntents = {
+  subscribe: async (tx: Tx, subscription: PreparedSubscription) =>
+    void (await subscribeAll(tx, [subscription])),
+  unsubscribe: async (tx: Tx, leaving: Leaving) => void (await leave(tx, leaving)),
+  publish: publishPostponed,
 };

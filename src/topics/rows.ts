@@ -5,6 +5,7 @@ import type { LaneIndex } from '../rules/lanes.js';
 import type { DefaultStep } from '../rules/policy.js';
 import type { RetryOptions } from '../rules/schemas.js';
 import { raw, type Sql, sql } from '../store/sql.js';
+import type { Db } from '../store/store.js';
 
 export interface TopicRow {
   id: number;
@@ -109,6 +110,7 @@ export interface PublicationRow {
   createdAt: number;
   expiresAt: number | null;
   cancelledAt: number | null;
+  cancelledBy?: string | null;
   /** Of a publication for later: when it first falls due, until it has started. */
   dueAt: number | null;
   startedAt: number | null;
@@ -142,7 +144,7 @@ export type Timing = { at: number } | { local: number; timezone?: string };
 
 /** What to select for a `PublicationRow`, which has no payload. */
 export const PUBLICATION = raw(
-  'id, salt, topic, lane, attributes, extra, created_at, expires_at, cancelled_at, due_at, started_at, ordinal, grp, size, made, terms',
+  'id, salt, topic, lane, attributes, extra, created_at, expires_at, cancelled_at, cancelled_by, due_at, started_at, ordinal, grp, size, made, terms',
 );
 
 /** Deliveries to one cohort that no feed made: at publish, or later by a replay or a resend. */
@@ -176,4 +178,11 @@ export function treatPayloads(
   return Object.fromEntries(
     Object.entries(payloads).map(([provider, text]) => [provider, keyring[treatment](text)]),
   );
+}
+
+export function subscriptionId(
+  { keyring }: Db,
+  row: Pick<SubscriptionRow, 'cohort' | 'position' | 'owner'>,
+): string {
+  return keyring.ids.subscription(row, row.owner !== '');
 }

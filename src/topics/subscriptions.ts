@@ -1,18 +1,25 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import {
+  catchUpWith,
   lockProvider,
   operation,
   readTime,
   type SubscriptionKey,
-  subscriptionId,
   type Tx,
 } from '../core/index.js';
 import { among, FOR_UPDATE, insertOne, type Sql, sql } from '../store/sql.js';
 import { lift } from '../suppressions/operations.js';
 import { changeSubscriptions } from './change-subscriptions.js';
 import { lockSingles } from './cohorts.js';
-import { byKey, type CohortRow, extraOf, type SubscriptionExtra, type SubscriptionRow } from './rows.js';
+import {
+  byKey,
+  type CohortRow,
+  extraOf,
+  type SubscriptionExtra,
+  type SubscriptionRow,
+  subscriptionId,
+} from './rows.js';
 import { concernsProvider, hasLimit } from './subscription-limits.js';
 import { findTopicOptOuts, ownScope, readSuppressions, scopeOfTopic } from './suppressed.js';
 import { ensureTopic, findTopic } from './topics.js';
@@ -39,6 +46,14 @@ export function byIdentity({ provider, address, owner }: Identity): Sql {
 // the topic's cohort of single subscriptions, then a subscription.
 
 export const subscribe = operation('topics.subscribe', 'write', async (tx, all: PreparedSubscription[]) => {
+  await catchUpWith(
+    tx,
+    all.map(({ topic }) => topic),
+  );
+  return subscribeAll(tx, all);
+});
+
+export async function subscribeAll(tx: Tx, all: PreparedSubscription[]): Promise<Subscribed[]> {
   const toLock = new Set(all.filter(concernsProvider).map(({ provider }) => provider));
   for (const provider of [...toLock].sort()) await lockProvider(tx, provider);
   const byCohort = groupBy([...all.entries()], ([, { topic, provider }]) => `${topic} ${provider}`);
@@ -52,7 +67,7 @@ export const subscribe = operation('topics.subscribe', 'write', async (tx, all: 
     for (const [index, given] of own) results[index] = await subscribeOne(tx, singles, given, now);
   }
   return results;
-});
+}
 
 async function subscribeOne(
   tx: Tx,
@@ -67,7 +82,7 @@ async function subscribeOne(
     WHERE ${byIdentity(given)} AND topic_id = ${topicId} ${FOR_UPDATE}`);
   // An import that has not completed may yet be undone, so an address in it is taken out.
   const before = old?.stage === 'open' ? old : undefined;
-  if (before && given.onlyIfNew) return { id: subscriptionId(before), existed: true };
+  if (before && given.onlyIfNew) return { id: subscriptionId(tx.db, before), existed: true };
   if (old && !before) await changeSubscriptions(tx, [{ before: old }]);
 
   const fresh = () => ({
@@ -84,7 +99,7 @@ async function subscribeOne(
   if (after.ended === 'failing' || (optedIn && after.ended === 'optOut')) after.ended = null;
   await saveAsReachable(tx, topic, { before, after }, optedIn);
   const optedOut = after.ended === 'optOut' || after.ended === 'suppressed';
-  return { id: subscriptionId(after), ...(optedOut && { optedOut }), ...(secret && { secret }) };
+  return { id: subscriptionId(tx.db, after), ...(optedOut && { optedOut }), ...(secret && { secret }) };
 }
 
 const BLANK = {
@@ -134,7 +149,7 @@ export async function saveAsReachable(
     ({ kind, grp }) => (optedIn || kind !== 'optOut') && (!after.owner || grp !== ''),
   );
   if (optedIn) cleared.push(...left);
-  if (before) cleared.push(...suppressionsOf(before).filter(({ grp }) => grp === ownScope(before)));
+  if (before) cleared.push(...suppressionsOf(before).filter(({ grp }) => grp === ownScope(db, before)));
 
   const isOptedOut = !optedIn && marks.some(({ kind }) => kind === 'optOut');
   const staysSuppressed = marks.some((mark) => mark.kind !== 'suspect' && !cleared.includes(mark));
@@ -147,40 +162,41 @@ export async function saveAsReachable(
 
 type Addressed = Identity & { spelling?: string | null };
 
-interface Leaving {
+export interface Leaving {
   topic: string;
   target: SubscriptionKey | Addressed;
   optOut: boolean;
 }
 
-export const unsubscribe = operation(
-  'topics.unsubscribe',
-  'write',
-  async (tx, { topic, target, optOut }: Leaving) => {
-    const { db } = tx;
-    // A link in an old mail works after the subscription, or the topic, has been removed.
-    if (optOut && !('cohort' in target)) recordOptOut(tx, topic, target);
-    const topicId = (await findTopic(tx, topic))?.id;
-    if (topicId === undefined) return false;
-    const which = 'cohort' in target ? byKey(target) : byIdentity(target);
-    const find = sql`SELECT * FROM gatun.subscriptions WHERE ${which} AND topic_id = ${topicId}`;
-    const seen = await db.one<SubscriptionRow>(find);
-    const provider = seen?.provider ?? (optOut && 'provider' in target ? target.provider : undefined);
-    if (provider === undefined) return false;
-    if (seen && hasLimit(seen)) await lockProvider(tx, provider);
-    // An import takes this lock too, so it either sees the opt-out or has its row seen here.
-    await lockSingles(tx, topicId, provider);
-    const before = await db.one<SubscriptionRow>(sql`${find} ${FOR_UPDATE}`);
-    if (!before || (before.ended === 'optOut' && !optOut)) return false;
-    if (optOut) recordOptOut(tx, topic, before);
-    await changeSubscriptions(tx, [optOut ? optingOut(before) : { before }]);
-    if (before.ended) {
-      const own = sql`address = ${before.address} AND provider = ${provider} AND grp = ${ownScope(before)}`;
-      db.write(sql`DELETE FROM gatun.suppressions WHERE ${own}`);
-    }
-    return optOut ? !before.ended : true;
-  },
-);
+export const unsubscribe = operation('topics.unsubscribe', 'write', async (tx, leaving: Leaving) => {
+  await catchUpWith(tx, [leaving.topic]);
+  return leave(tx, leaving);
+});
+
+export async function leave(tx: Tx, { topic, target, optOut }: Leaving): Promise<boolean> {
+  const { db } = tx;
+  // A link in an old mail works after the subscription, or the topic, has been removed.
+  if (optOut && !('cohort' in target)) recordOptOut(tx, topic, target);
+  const topicId = (await findTopic(tx, topic))?.id;
+  if (topicId === undefined) return false;
+  const which = 'cohort' in target ? byKey(target) : byIdentity(target);
+  const find = sql`SELECT * FROM gatun.subscriptions WHERE ${which} AND topic_id = ${topicId}`;
+  const seen = await db.one<SubscriptionRow>(find);
+  const provider = seen?.provider ?? (optOut && 'provider' in target ? target.provider : undefined);
+  if (provider === undefined) return false;
+  if (seen && hasLimit(seen)) await lockProvider(tx, provider);
+  // An import takes this lock too, so it either sees the opt-out or has its row seen here.
+  await lockSingles(tx, topicId, provider);
+  const before = await db.one<SubscriptionRow>(sql`${find} ${FOR_UPDATE}`);
+  if (!before || (before.ended === 'optOut' && !optOut)) return false;
+  if (optOut) recordOptOut(tx, topic, before);
+  await changeSubscriptions(tx, [optOut ? optingOut(before) : { before }]);
+  if (before.ended) {
+    const own = sql`address = ${before.address} AND provider = ${provider} AND grp = ${ownScope(db, before)}`;
+    db.write(sql`DELETE FROM gatun.suppressions WHERE ${own}`);
+  }
+  return optOut ? !before.ended : true;
+}
 
 export function optingOut(before: SubscriptionRow) {
   return { before, after: { ...before, ended: 'optOut' as const, extra: null }, canCatchUp: false };

@@ -78,6 +78,13 @@ onEachStore((store) => {
     expect(await gatun.getPublication(published)).toMatchObject({ topic: 'orders' });
     expect(await gatun.cancel({ publicationId: published })).toEqual({ cancelled: 1 });
     expect(await gatun.cancel(sent)).toEqual({ cancelled: 1 });
+
+    await gatun.subscribe('events', { provider: 'jobs', owner: 'acme' });
+    await gatun.publish('events', { group: 'acme', payload: 'owned' });
+    const [{ MessageId: owned, ReceiptHandle }] = (await sqs.receiveMessage({ QueueUrl })).Messages;
+    expect(z.guid().parse(owned)).toBe(owned);
+    await sqs.deleteMessage({ QueueUrl, ReceiptHandle });
+    expect(await gatun.get(owned)).toMatchObject({ payload: 'owned', state: 'sent' });
   });
 
   test('the MD5 of attributes follows the bytes that AWS documents', async () => {

@@ -1,21 +1,62 @@
+import { once } from 'node:events';
+import { createServer, request } from 'node:http';
 import { startServer } from 'gatun/server';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { KEYS } from '../server/serve.js';
 import { chromiumPath, describeWith } from '../support/components.js';
-import { quietLogger } from '../support/stores.js';
+import { onEachStore, quietLogger } from '../support/stores.js';
 
 let browser;
 
-/** A `describe` block whose tests share one Chromium. */
+/** By instance on PostgreSQL: opens another like it. */
+const twins = new WeakMap();
+
+function withTwins(store) {
+  if (store.name !== 'postgres') return store;
+  async function open(given = {}) {
+    const config = { ...(!given.database && store.empty()), ...given };
+    const gatun = await store.open(config);
+    twins.set(gatun, () => store.open(config));
+    return gatun;
+  }
+  return { ...store, open };
+}
+
+/** Defines the same tests for each store, in one Chromium. Open instances with the `store` that they are given. */
 export function describeInBrowser(title, defineTests) {
   describeWith('chromium', title, () => {
     beforeAll(async () => {
       browser = await chromium.launch({ executablePath: chromiumPath });
     });
     afterAll(() => browser?.close());
-    defineTests();
+    onEachStore((store) => defineTests(withTwins(store)));
   });
+}
+
+async function serve(gatun) {
+  const server = await startServer(gatun, { port: 0, keys: KEYS, logger: quietLogger });
+  onTestFinished(() => server.close());
+  return server;
+}
+
+/** Passes requests to the servers in turn, so no two in a row reach the same. */
+async function proxyTo(servers) {
+  let count = 0;
+  const proxy = createServer((incoming, outgoing) => {
+    const { url, method, headers } = incoming;
+    const forwarded = request(servers[count++ % servers.length].url + url, { method, headers }, (reply) => {
+      reply.pipe(outgoing.writeHead(reply.statusCode, reply.headers));
+    });
+    incoming.pipe(forwarded.on('error', () => outgoing.destroy()));
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  function close() {
+    proxy.close();
+    proxy.closeAllConnections();
+  }
+  onTestFinished(close);
+  return { url: `http://127.0.0.1:${proxy.address().port}`, close };
 }
 
 /** The test fails if the page throws or breaks its content security policy. */
@@ -41,10 +82,10 @@ export async function signIn(page, key) {
   await page.keyboard.press('Enter');
 }
 
-/** Serves the dashboard, and signs in at `route`. */
+/** Serves the dashboard, on PostgreSQL from two instances behind a proxy, and signs in at `route`. */
 export async function openDashboard(gatun, { route = '', as = 'admin', ...options } = {}) {
-  const server = await startServer(gatun, { port: 0, keys: KEYS, logger: quietLogger });
-  onTestFinished(() => server.close());
+  const twin = await twins.get(gatun)?.();
+  const server = twin ? await proxyTo([await serve(gatun), await serve(twin)]) : await serve(gatun);
   const page = await newPage(options);
   await page.goto(`${server.url}/#/${route}`);
   await signIn(page, `key-to-${as}`);
@@ -64,5 +105,5 @@ export async function confirm(within, name) {
   const dialog = trigger.page().getByRole('dialog');
   await trigger.click();
   await button(dialog, name).click();
-  await dialog.waitFor({ state: 'detached' });
+  await trigger.page().locator('dialog').waitFor({ state: 'detached' });
 }

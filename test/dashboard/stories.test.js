@@ -1,12 +1,11 @@
 import { handler, Misconfigured, Rejected, Retry, Suspect, workflow } from 'gatun';
 import { drain, fakeHandler, virtualClock } from 'gatun/testing';
 import { expect, test } from 'vitest';
-import { sqlite } from '../support/stores.js';
 import { button, confirm, describeInBrowser, link, openDashboard, shows } from './browser.js';
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
-describeInBrowser('an operator', () => {
+describeInBrowser('an operator', (store) => {
   test('sees the migration held, reads why, resumes after the fix and watches it drain', async () => {
     const clock = virtualClock();
     let isFixed = false;
@@ -16,7 +15,7 @@ describeInBrowser('an operator', () => {
         if (to.startsWith('old') && !isFixed) throw new Suspect('The token belongs to another project.');
       },
     });
-    const gatun = await sqlite.open({ clock, providers: { push: push.provider({ limit: '100/s' }) } });
+    const gatun = await store.open({ clock, providers: { push: push.provider({ limit: '100/s' }) } });
     const subscribe = (cohort, count) =>
       gatun.importSubscribers(
         'everyone',
@@ -68,7 +67,7 @@ describeInBrowser('an operator', () => {
         throw new Rejected('Not now.');
       },
     });
-    const gatun = await sqlite.open({
+    const gatun = await store.open({
       clock,
       providers: { sms: refusing.provider(), mail: refusing.provider() },
     });
@@ -89,7 +88,7 @@ describeInBrowser('an operator', () => {
         if (sms.arrivals.length === 1) throw new Rejected('The sender is not verified.', { code: 21608 });
       },
     });
-    const gatun = await sqlite.open({ clock, providers: { sms: sms.provider() } });
+    const gatun = await store.open({ clock, providers: { sms: sms.provider() } });
     await gatun.startWorker();
     const { id } = await gatun.send('sms', { to: '+15550100', payload: { text: 'Hello' } });
     await drain(gatun);
@@ -127,7 +126,7 @@ describeInBrowser('an operator', () => {
       sms: handler(() => {}, { limit: '3/day' }),
       push: handler(() => {}),
     };
-    const gatun = await sqlite.open({ clock, providers });
+    const gatun = await store.open({ clock, providers });
     await gatun.startWorker({ providers: ['mail', 'sms'] });
     for (const name of Object.keys(providers))
       await gatun.sendMany(
@@ -153,7 +152,7 @@ describeInBrowser('an operator', () => {
       },
       { isolated: true },
     );
-    const gatun = await sqlite.open({ clock, providers: { crm } });
+    const gatun = await store.open({ clock, providers: { crm } });
     await gatun.startWorker();
     await gatun.sendMany('crm', [
       ...times(25, () => ({ group: 'acme' })),
@@ -168,7 +167,8 @@ describeInBrowser('an operator', () => {
       expect.stringMatching(/^Group “acme” of crm is down.*The connection was refused.*Next probe/s),
     ]);
     await shows(page.getByRole('region', { name: 'crm' }), '2 groups down');
-    await link(page.getByRole('article', { name: 'acme' }), 'See waiting messages').click();
+    await link(page.getByRole('article', { name: 'acme' }), 'See the group').click();
+    await link(page, '25').click();
     await expect.poll(() => page.getByRole('row').count(), { timeout: 10_000 }).toBe(1 + 25);
 
     await gatun.sendMany(
@@ -176,13 +176,13 @@ describeInBrowser('an operator', () => {
       times(10, (index) => ({ group: `revoked-${index}` })),
     );
     await clock.advance('1s');
-    await page.goBack();
+    await page.getByRole('link', { name: 'Overview' }).click();
     await page.getByRole('button', { name: /^Show \d+ more/ }).click();
     await shows(page.getByRole('article', { name: 'crm has 12 groups down' }), 'The first 10 by name');
   });
 
   test('finds messages from the keyboard, and cancels only those listed, after being asked', async () => {
-    const gatun = await sqlite.open({ providers: { sms: handler(() => {}) } });
+    const gatun = await store.open({ providers: { sms: handler(() => {}) } });
     const { id } = await gatun.send('sms', { to: '+15550100' });
     await gatun.sendMany(
       'sms',
@@ -222,7 +222,7 @@ describeInBrowser('an operator', () => {
         isFixed ? 'saved' : Promise.reject(new Rejected('The table is missing.')),
       );
     });
-    const gatun = await sqlite.open({ workflows: { sync } });
+    const gatun = await store.open({ workflows: { sync } });
     await gatun.startWorker();
     const run = await gatun.startRun('sync', 'alice');
     await expect(run.result()).rejects.toThrow();
@@ -237,7 +237,7 @@ describeInBrowser('an operator', () => {
   });
 
   test('pauses a schedule, and lifts an opt-out only at its owner’s request', async () => {
-    const gatun = await sqlite.open({
+    const gatun = await store.open({
       providers: { sms: handler(() => {}) },
       schedules: { digest: { cron: '0 9 * * *', lane: 'bulk', send: { provider: 'sms' } } },
     });

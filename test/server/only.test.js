@@ -83,6 +83,10 @@ const requestsFor = (name, { message, subscription, publication, run, hold, call
   ['POST /v1/messages/replay', { provider: 'ours', publicationId: publication }],
   [`PUT /v1/providers/${name}/groups/a`, { concurrency: 1 }],
   [`GET /v1/providers/${name}/groups/a`],
+  [`GET /v1/providers/${name}/groups`],
+  [`GET /v1/providers/${name}/groups/a/status`],
+  [`GET /v1/queues/${name}/status`],
+  [`GET /v1/subscriptions/${subscription}/status`],
   [`DELETE /v1/providers/${name}/groups/a`],
   [`PUT /v1/providers/${name}/limit`, { limit: '5/s' }],
   [`DELETE /v1/providers/${name}/limit`],
@@ -137,6 +141,9 @@ const requestsFor = (name, { message, subscription, publication, run, hold, call
   [`PUT /v1/queues/${name}-stored`],
   ['PUT /v1/queues/ours-stored', { options: { deadLetter: name } }],
   [`DELETE /v1/queues/${name}-stored`],
+  [`GET /v1/schedules/${name}`],
+  [`PUT /v1/schedules/${name}`, { cron: '0 0 1 1 *', lane: 'bulk', send: { provider: 'ours' } }],
+  [`DELETE /v1/schedules/${name}`],
   ['POST /v1/runs', { workflow: name }],
   [`GET /v1/runs?workflow=${name}`],
   [`GET /v1/runs/${run}`],
@@ -149,7 +156,7 @@ const requestsFor = (name, { message, subscription, publication, run, hold, call
 ];
 
 const LISTS =
-  'messages holds suppressions topics subscriptions publications queues schedules runs keys status'
+  'messages holds suppressions topics subscriptions publications queues schedules runs keys status status/queues'
     .split(' ')
     .map((name) => `/v1/${name}`)
     .concat('/metrics');
@@ -165,7 +172,13 @@ onEachStore((store) => {
 
     expect(await statusOf(['POST /v1/erase', { to: 'bob' }])).toBe(403);
 
-    const lines = [...ours.map(([line]) => line.split('?')[0]), ...LISTS.map((path) => `GET ${path}`)];
+    expect(await statusOf(['GET /v1/status/address?to=ada'])).toBe(200);
+
+    const lines = [
+      'GET /v1/status/address',
+      ...ours.map(([line]) => line.split('?')[0]),
+      ...LISTS.map((path) => `GET ${path}`),
+    ];
     const untried = Object.entries(document.paths).flatMap(([path, operations]) =>
       Object.keys(operations)
         .map((method) => `${method.toUpperCase()} ${path}`)

@@ -1,4 +1,5 @@
 import { QueryCache, QueryClient, useQuery } from '@tanstack/react-query';
+import { isReturning } from '../shell/history';
 import { hasStatus, request } from './client';
 import type { Caller, Status } from './types';
 import { type Params, withParams } from './url';
@@ -9,7 +10,8 @@ const SESSION = ['session'];
 export const queryClient = new QueryClient({
   // Polling is the retry. A server on this machine answers even when the browser says it is offline.
   defaultOptions: {
-    queries: { retry: false, networkMode: 'always' },
+    // A list is kept for half an hour, for Back to return to.
+    queries: { gcTime: 30 * 60_000, retry: false, networkMode: 'always' },
     mutations: { networkMode: 'always' },
   },
   queryCache: new QueryCache({
@@ -23,12 +25,16 @@ export const queryClient = new QueryClient({
  * Reads from the API. A `live` read repeats while the tab is visible. Long lists are not live, so that
  * rows stay where they are under a finger.
  */
-export function useRead<Reply>(url: string, params?: Params, { live = false } = {}) {
+export function useRead<Reply>(url: string, params?: Params, { live = false, enabled = true } = {}) {
   const full = withParams(url, params);
   return useQuery({
     queryKey: ['read', full],
     queryFn: () => request<Reply>(full),
+    enabled,
     refetchInterval: live && LIVE_INTERVAL,
+    // Back returns to the very rows that were left, unless a change has been made since.
+    staleTime: () => (!live && isReturning() ? Number.POSITIVE_INFINITY : 0),
+    refetchOnWindowFocus: 'always',
   });
 }
 

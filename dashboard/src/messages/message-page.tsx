@@ -1,18 +1,18 @@
 import { RotateCcw, X } from 'lucide-react';
 import { change, useRead } from '../api/queries';
-import type { MessageView } from '../api/types';
+import type { MessageView, Replayed } from '../api/types';
 import { path } from '../api/url';
-import { ProblemCard } from '../overview/problem-card';
-import { holdProblem } from '../overview/problems';
+import { describeScope, isByPerson } from '../holds/scope';
+import { WaitCard } from '../holds/wait-card';
 import { links } from '../shell/location';
-import { useView } from '../shell/view';
 import { Action } from '../ui/action';
-import { formatDuration } from '../ui/format';
+import { Attempts } from '../ui/attempts';
 import { Badge, Facts, IdLink, LaneTag, PageHeader, Panel } from '../ui/parts';
 import { Payloads } from '../ui/payloads';
 import { Loaded } from '../ui/states';
 import { Time } from '../ui/time';
-import { CAUSES, MESSAGE_TONES, VERDICT_TONES } from '../ui/vocabulary';
+import { CAUSES } from '../ui/vocabulary';
+import { MessageState } from './message-state';
 
 export function MessagePage({ id }: { id: string }) {
   const url = path`v1/messages/${id}`;
@@ -24,7 +24,7 @@ export function MessagePage({ id }: { id: string }) {
         back={{ href: links.messages(), title: 'Messages' }}
         title={
           <>
-            <span className="code">{id}</span> {state && <Badge tone={MESSAGE_TONES[state]}>{state}</Badge>}
+            <span className="code">{id}</span> {query.data && <MessageState {...query.data} />}
           </>
         }
       >
@@ -51,7 +51,8 @@ export function MessagePage({ id }: { id: string }) {
 
 function Replay({ url }: { url: string }) {
   async function replay() {
-    const { replayed } = await change<{ replayed: number }>(`${url}/replay`);
+    const { replayed, suppressed } = await change<Replayed>(`${url}/replay`);
+    if (suppressed) return 'Not replayed: its address is suppressed. Restore it first.';
     return replayed > 0 ? 'Queued again.' : 'Not replayed: it is past its deadline, or no longer failed.';
   }
   return (
@@ -80,18 +81,23 @@ function Cancel({ url }: { url: string }) {
 }
 
 /** Why it waits, or why it was not sent. */
-function Explanation({ provider, to, waitingFor, cause, detail }: MessageView) {
-  const hold = useView().status.holds.find(({ id }) => id === waitingFor?.holdId);
-  if (hold) return <ProblemCard problem={holdProblem(hold)} />;
-  if (waitingFor) {
+function Explanation({ provider, to, waitingFor, cause, detail, undelivered, expiredUnder }: MessageView) {
+  if (waitingFor) return <WaitCard provider={provider} waitingFor={waitingFor} />;
+  if (undelivered) {
     return (
-      <p className="notice busy">
-        <strong>{waitingFor.detail}</strong>{' '}
-        {waitingFor.until && (
-          <>
-            Expected <Time at={waitingFor.until} />.
-          </>
-        )}
+      <p className="notice bad">
+        <strong>The provider accepted it, and a receipt says that it did not arrive.</strong>
+      </p>
+    );
+  }
+  if (expiredUnder) {
+    return (
+      <p className="notice warn">
+        <strong>
+          It expired while {describeScope(expiredUnder.scope)} was{' '}
+          {isByPerson(expiredUnder) ? 'paused' : 'held'}.
+        </strong>{' '}
+        {detail} {expiredUnder.reason}
       </p>
     );
   }
@@ -106,17 +112,18 @@ function Explanation({ provider, to, waitingFor, cause, detail }: MessageView) {
 }
 
 function Details(message: MessageView) {
-  const { provider, to, lane, group, cost, publicationId, runId } = message;
+  const { provider, to, lane, group, cost, publicationId, subscription, runId } = message;
   const { createdAt, dueAt, expiresAt, finishedAt } = message;
   return (
     <Facts
       facts={{
-        Provider: <a href={links.messages({ provider })}>{provider}</a>,
-        To: to && <a href={links.messages({ to })}>{to}</a>,
+        Provider: <a href={links.provider(provider)}>{provider}</a>,
+        To: to && <a href={links.address(to)}>{to}</a>,
         Lane: <LaneTag lane={lane} />,
-        Group: group && <a href={links.messages({ provider, group })}>{group}</a>,
+        Group: group && <a href={links.group(provider, group)}>{group}</a>,
         Cost: cost !== 1 && `${cost} slots`,
         Publication: publicationId && <IdLink id={publicationId} />,
+        Endpoint: subscription && <IdLink id={subscription} />,
         Run: runId && <IdLink id={runId} />,
         Accepted: <Time at={createdAt} exact />,
         Due: dueAt !== createdAt && <Time at={dueAt} exact />,
@@ -134,20 +141,10 @@ function History({ attempts, receipts = [] }: MessageView) {
         <p className="card hint">No call has been made.</p>
       ) : (
         <ol className="card events">
-          {attempts.map(({ provider, startedAt, duration, verdict, code, detail }) => (
-            <li key={startedAt + verdict}>
-              <Badge tone={VERDICT_TONES[verdict]}>{verdict}</Badge>
-              <p>
-                {code && <code>{code}</code>} {detail}
-              </p>
-              <span className="hint">
-                {provider} · took {formatDuration(duration)} · <Time at={startedAt} />
-              </span>
-            </li>
-          ))}
-          {receipts.map(({ status, code, receivedAt }) => (
+          <Attempts attempts={attempts} />
+          {receipts.map(({ status, code, verdict, receivedAt }) => (
             <li key={receivedAt + status}>
-              <Badge tone="plain">receipt</Badge>
+              <Badge tone={verdict ? (verdict === 'delivered' ? 'good' : 'bad') : 'plain'}>receipt</Badge>
               <p>
                 {code && <code>{code}</code>} {status}
               </p>

@@ -18,6 +18,7 @@ export interface Problem {
   next?: { label: string; at: string };
   link?: { label: string; href: string };
   hold?: Hold;
+  stopId?: string;
 }
 
 const UNTIL_A_PROBE = 'Gatun keeps the messages, and resumes when a probe succeeds.';
@@ -34,7 +35,37 @@ export function findProblems({ holds, providers }: Status): Problem[] {
     ...holds.map(holdProblem),
     ...Object.entries(providers).flatMap(([name, provider]) => providerProblems(name, provider)),
   ];
+  problems.push(
+    ...Object.entries(providers).flatMap(([name, provider]) => failingLanes(name, provider, problems)),
+  );
   return problems.sort((a, b) => Number(b.tone === 'bad') - Number(a.tone === 'bad'));
+}
+
+/** Left out are the failures that have led to one of the problems that are `told`. */
+function failingLanes(name: string, { lanes, breaker }: ProviderStatus, told: Problem[]): Problem[] {
+  return LANES.flatMap((lane) => {
+    const { failing, waiting } = lanes[lane];
+    if (!failing || breaker) return [];
+    if (
+      told.some(
+        ({ provider, tone, since = '' }) => provider === name && tone === 'bad' && since >= failing.since,
+      )
+    )
+      return [];
+    const { group } = failing;
+    const state = waiting > 0 ? 'waiting' : 'failed';
+    return {
+      key: `${name} ${lane} fails`,
+      tone: 'bad',
+      title: `${name} is failing ${lane} messages${group ? ` of the group ${group}` : ''}`,
+      cause: `${formatCount(failing.failed)} of the last ${formatCount(failing.calls)} calls failed: ${failing.detail}`,
+      provider: name,
+      since: failing.since,
+      link: group
+        ? { label: 'See the group', href: links.group(name, group) }
+        : { label: `See ${state} messages`, href: links.messages({ provider: name, lane, state }) },
+    };
+  });
 }
 
 export function holdProblem(hold: Hold): Problem {
@@ -51,9 +82,11 @@ export function holdProblem(hold: Hold): Problem {
     since: hold.createdAt,
     link: publicationPage
       ? { label: 'See the publication', href: publicationPage }
-      : provider
-        ? { label: `See ${state} messages`, href: links.messages({ provider, lane, group, state }) }
-        : undefined,
+      : provider && group
+        ? { label: 'See the group', href: links.group(provider, group) }
+        : provider
+          ? { label: `See ${state} messages`, href: links.messages({ provider, lane, group, state }) }
+          : undefined,
     hold,
   };
 }
@@ -62,6 +95,8 @@ function providerProblems(name: string, provider: ProviderStatus): Problem[] {
   const { breaker, groupsDown, restingUntil, overdue, lanes, limits } = provider;
   const problems: Problem[] = [];
   const link = { label: 'See waiting messages', href: links.messages({ provider: name, state: 'waiting' }) };
+  const linkTo = (group?: string) =>
+    group ? { label: 'See the group', href: links.group(name, group) } : link;
   const add = (problem: Omit<Problem, 'key'> & { key?: string }) =>
     problems.push({ key: problem.title, provider: name, link, ...problem });
 
@@ -83,6 +118,7 @@ function providerProblems(name: string, provider: ProviderStatus): Problem[] {
         title: `${name} has ${counted(count, 'group')} down`,
         cause: `Their breakers are open or their credentials are refused. The first ${groups.length} by name are shown.`,
         advice: 'Look for a cause that they share, such as your own network.',
+        link: { label: 'See the groups', href: links.provider(name, { by: 'stops' }) },
       });
     }
     // A group whose credentials are refused is told of by its hold.
@@ -94,7 +130,7 @@ function providerProblems(name: string, provider: ProviderStatus): Problem[] {
         advice: `Other groups go on. ${UNTIL_A_PROBE}`,
         since,
         next: { label: 'Next probe', at: nextProbeAt },
-        link: { ...link, href: links.messages({ provider: name, group, state: 'waiting' }) },
+        link: linkTo(group),
       });
     }
   }
@@ -120,7 +156,9 @@ function providerProblems(name: string, provider: ProviderStatus): Problem[] {
     add({
       tone: 'warn',
       title: `${name} is throttling us`,
-      cause: 'The provider asked for a rest.',
+      cause:
+        provider.stops.find(({ kind, scope }) => kind === 'throttled' && Object.keys(scope).length === 0)
+          ?.detail ?? '',
       advice: 'If this keeps happening, Gatun learns a slower pace.',
       next: { label: 'Resumes', at: restingUntil },
     });
@@ -135,7 +173,7 @@ function providerProblems(name: string, provider: ProviderStatus): Problem[] {
       cause: detail,
       advice: 'Other messages go on.',
       next: { label: 'Resumes', at: until },
-      link: { ...link, href: links.messages({ provider: name, group, state: 'waiting' }) },
+      link: linkTo(group),
     });
   }
   // Waiting for a paced slot is how a backlog normally goes. A spent quota stops it for hours.

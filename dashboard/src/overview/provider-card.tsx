@@ -1,5 +1,5 @@
 import type { Hold, Lane, LaneStatus, ProviderStatus, WaitingFor } from '../api/types';
-import { PauseSwitch } from '../holds/pause';
+import { Pause } from '../holds/pause';
 import { links } from '../shell/location';
 import { useNow } from '../shell/view';
 import { counted, formatCompact, formatCount, formatDuration, sum } from '../ui/format';
@@ -44,10 +44,12 @@ export function ProviderCard({ name, provider, problems }: ProviderProps & { pro
   return (
     <section className="card provider" aria-label={name}>
       <header>
-        <h2>{name}</h2>
+        <h2>
+          <a href={type === 'queue' ? links.queue(name) : links.provider(name)}>{name}</a>
+        </h2>
         <Condition {...{ name, provider, problems, rate }} />
         <span className="hint">{[type, ...limits.map(({ limit }) => limit)].join(' · ')}</span>
-        <PauseSwitch scope={{ provider: name }} className="small" />
+        <Pause scope={{ provider: name }} className="small" />
       </header>
       <Facts
         className="figures"
@@ -98,6 +100,7 @@ function Condition({
   if (restingUntil) return <Badge tone="warn">throttled</Badge>;
   if (groupsDown) return <Badge tone="bad">{counted(groupsDown.count, 'group')} down</Badge>;
   const held = own.find(({ hold }) => hold);
+  if (own.some(({ hold, tone }) => !hold && tone === 'bad')) return <Badge tone="bad">failing</Badge>;
   if (held || waits.includes('hold')) {
     const isWhole = waits.length > 0 && waits.every((reason) => reason === 'hold') && rate === 0;
     return <Badge tone={held?.tone ?? 'warn'}>{isWhole ? 'held' : 'partly held'}</Badge>;

@@ -13,13 +13,13 @@ import { keysOf, type Tone } from '../ui/vocabulary';
 
 const TONES: Record<Suppression['kind'], Tone> = { gone: 'bad', suspect: 'warn', optOut: 'plain' };
 
-const COLUMNS: Column<Suppression>[] = [
+export const SUPPRESSION_COLUMNS: Column<Suppression>[] = [
   {
     title: 'Address',
     kind: 'wide',
-    cell: ({ provider, to, erased, detail }) => (
+    cell: ({ to, erased, detail }) => (
       <>
-        {erased ? 'An erased address' : <AddressLink provider={provider} to={to} />}
+        {erased ? 'An erased address' : <AddressLink to={to} />}
         {detail && <small className="clipped">{detail}</small>}
       </>
     ),
@@ -44,6 +44,9 @@ const COLUMNS: Column<Suppression>[] = [
   { title: 'Actions', kind: 'action', cell: (suppression) => <Restore {...suppression} /> },
 ];
 
+export const suppressionKey = (row: Suppression) =>
+  JSON.stringify([row.provider, row.group, row.category, row.topic, row.subscription, row.to]);
+
 export function SuppressionsPage() {
   const filters: Filter[] = [
     { name: 'to', label: 'Address' },
@@ -62,8 +65,8 @@ export function SuppressionsPage() {
       <Filters filters={filters} />
       <PagedTable
         query={suppressions}
-        columns={COLUMNS}
-        keyOf={(row) => JSON.stringify([row.provider, row.group, row.category, row.topic, row.to])}
+        columns={SUPPRESSION_COLUMNS}
+        keyOf={suppressionKey}
         empty={
           isFiltered ? (
             <Empty title="No suppression matches" Icon={SearchX}>
@@ -80,13 +83,13 @@ export function SuppressionsPage() {
   );
 }
 
-async function restore(target: Partial<Suppression> & { optedIn?: boolean }): Promise<string> {
+async function restore(target: object): Promise<string> {
   const { restored } = await change<{ restored: number }>('v1/suppressions/restore', target);
   return `Restored ${counted(restored, 'address', 'addresses')}.`;
 }
 
-function Restore({ provider, to, kind, group, category, topic }: Suppression) {
-  const narrowing = kind === 'optOut' ? { group, category, topic } : {};
+function Restore({ provider, to, kind, group, category, topic, subscription }: Suppression) {
+  const narrowing = { group: group ?? null, category, topic, subscription };
   return (
     <Action
       label="Restore"

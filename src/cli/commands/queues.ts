@@ -2,6 +2,7 @@ import { Command } from '@commander-js/extra-typings';
 import { ask, command } from '../command.js';
 import { jsonOption } from '../options.js';
 import { counted, lines, relative, table } from '../terminal.js';
+import { queueStatus } from './support.js';
 
 const listQueues = command('list', 'list the queues that are stored in the database').action((options) =>
   ask(
@@ -59,6 +60,7 @@ const redrive = command('redrive', "move a dead-letter queue's messages back to 
 export const queues = new Command('queues')
   .description('list, create, delete or redrive queues')
   .addCommand(listQueues, { isDefault: true })
+  .addCommand(queueStatus)
   .addCommand(put)
   .addCommand(remove)
   .addCommand(redrive);

@@ -1,6 +1,7 @@
 import type { Reply } from '../../adapters/adapter.js';
 import { must } from '../../basics/errors.js';
-import { type ParsedId, parseId } from '../../basics/ids.js';
+import type { ParsedId } from '../../basics/ids.js';
+import type { PublicIds } from '../../basics/public-ids.js';
 import type { Policy } from '../../rules/policy.js';
 import { among, sql } from '../../store/sql.js';
 import { callText } from '../call-record.js';
@@ -31,9 +32,9 @@ export interface Settlement {
 
 type Receipt = ParsedId & { token: string };
 
-export function parseReceipt(receipt: string): Receipt | undefined {
+export function parseReceipt(receipt: string, ids: PublicIds): Receipt | undefined {
   const [, messageId, token] = /^(\w+)\.([0-9a-z]+)$/.exec(receipt) ?? [];
-  const parsed = parseId('msg', messageId);
+  const parsed = ids.parseMessage(messageId);
   return parsed && { id: parsed.id, salt: parsed.salt, token: must(token) };
 }
 
@@ -57,7 +58,7 @@ async function settle(tx: Tx, terms: QueueTerms, settlements: readonly Settlemen
   const { state, now } = ledger;
   const wasDueAt = nextCatchUp(state);
   const parsed = settlements.map(({ receipts, action }) => ({
-    receipts: receipts.map(parseReceipt),
+    receipts: receipts.map((receipt) => parseReceipt(receipt, tx.db.keyring.ids)),
     action,
   }));
   const ids = parsed.flatMap(({ receipts }) => receipts.flatMap((receipt) => receipt?.id ?? []));

@@ -1,5 +1,6 @@
 import type { Reply, Verdict } from '../../adapters/adapter.js';
 import { must } from '../../basics/errors.js';
+import { isOwnedSalt } from '../../basics/public-ids.js';
 import { HOUR, isoTime, MINUTE, NEVER, SECOND } from '../../basics/time.js';
 import { backoff } from '../../rules/blame/backoff.js';
 import { type Overtaken, provenOutage } from '../../rules/blame/outages.js';
@@ -7,8 +8,9 @@ import { keepApart, noteFailedCall } from '../../rules/blame/sharing.js';
 import { guessedRest } from '../../rules/blame/waits.js';
 import { URGENT } from '../../rules/lanes.js';
 import type { Policy } from '../../rules/policy.js';
+import { type FailingCalls, noteFailed, noteSucceeded } from '../../rules/recent-calls.js';
 import { retryDelay, retryWindow } from '../../rules/retry.js';
-import { type Loaded, retryOf, subscriptionId } from '../contents.js';
+import { type Loaded, retryOf } from '../contents.js';
 import { fail, giveBack, postpone } from '../endings.js';
 import type { NewSuppression } from '../operation.js';
 import { sealAttempt } from '../sealing.js';
@@ -97,6 +99,7 @@ export class Judge {
     const { state, scopes, groups, now } = this.#ledger;
     state.verdicts.sent++;
     countCall(state, span.lane, now);
+    if (state.failing) state.failing[span.lane] &&= noteSucceeded(state.failing[span.lane] as FailingCalls);
     if (span.counted) groups.get(span.grp).noteSuccess();
     if (span.watched) groups.get(span.grp).state.doubt = undefined;
     scopes.noteSuccess(span.grp, startedAt);
@@ -136,7 +139,12 @@ export class Judge {
     }
 
     state.verdicts[verdict]++;
-    countCall(state, given.span.lane, now);
+    const { lane, grp } = given.span;
+    countCall(state, lane, now);
+    if (verdict !== 'throttled' && !given.extra.sample && !given.extra.dryRun) {
+      state.failing ??= {};
+      state.failing[lane] = noteFailed(state.failing[lane], { grp, startedAt, detail: describe(reply) }, now);
+    }
     const attempt: Attempt = {
       provider,
       startedAt: isoTime(startedAt),
@@ -362,7 +370,9 @@ export class Judge {
         spelling: key === to ? null : to,
         identity: verdict === 'suspect' ? this.#policy.identity : undefined,
         grp: endsOne
-          ? scopeOfSubscription(subscriptionId(subscription))
+          ? scopeOfSubscription(
+              this.#ledger.db.keyring.ids.subscription(subscription, isOwnedSalt(span.salt)),
+            )
           : isolated
             ? scopeOfGroup(span.grp)
             : '',

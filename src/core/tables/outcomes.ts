@@ -21,6 +21,7 @@ export interface Outcome {
   state: FinalState;
   cause: FailureCause | null;
   detail: string | null;
+  heldBy: number | null;
   finishedAt: number;
   /** When an urgent payload, often a sign-in code, is to be erased. */
   eraseAt: number | null;
@@ -39,6 +40,7 @@ const OUTCOME_TYPES = {
   state: 'text',
   cause: 'text',
   detail: 'text',
+  heldBy: 'int',
   eraseAt: 'real',
   calls: 'text',
   replay: 'text',
@@ -76,7 +78,7 @@ export function insertOutcomes(
   db.write(insert('outcomes', rows, OUTCOME_TYPES, { provider, finishedAt }));
 }
 
-function toRow(span: Span, { state, cause, detail }: Ending) {
+function toRow(span: Span, { state, cause, detail, heldBy }: Ending) {
   const { lastId, count, lane } = span;
   // A publication lists the deliveries that no feed made, so their successes can share a row with others'.
   const owner = publicationOf(span.owner);
@@ -91,6 +93,7 @@ function toRow(span: Span, { state, cause, detail }: Ending) {
     state,
     cause,
     detail,
+    heldBy,
     eraseAt: lane === URGENT ? span.expiresAt : undefined,
     calls: null as string | null,
     replay: state === 'failed' ? JSON.stringify(span) : null,
@@ -114,10 +117,10 @@ export function callOf(outcome: Outcome, id: number): RecordedCall | undefined {
   return outcome.calls ? toCall(must(parseCalls(outcome.calls)[id - firstId(outcome)])) : undefined;
 }
 
-/** A call that did not succeed, a receipt, or the id of the lead of a digest that it went in. */
+/** A call that did not succeed, a receipt, the id of the lead of a digest that it went in, or an address that it left. */
 export interface HistoryEntry {
   messageId: number;
-  kind: 'attempt' | 'receipt' | 'digest';
+  kind: 'attempt' | 'receipt' | 'digest' | 'address';
   /** The time, by which entries are ordered. */
   position: number;
   entry: string;
