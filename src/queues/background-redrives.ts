@@ -1,6 +1,6 @@
 import { conflict, must } from '../basics/errors.js';
 import { isoTime, SECOND } from '../basics/time.js';
-import { lockProvider, operation, type RedriveStep, type Tx } from '../core/index.js';
+import { lockProvider, operation, type Tx } from '../core/index.js';
 import { insertOne, sql } from '../store/sql.js';
 import { tombstones } from './deletion.js';
 import { moveBatch, type RedriveTerms } from './redrive.js';

@@ -1,4 +1,3 @@
-import type { RedriveTerms } from './redrive.js';
 import { queue } from '../adapters/queue.js';
 import { resolveProvider } from '../adapters/resolve.js';
 import { invalid, must, notFound } from '../basics/errors.js';
@@ -8,6 +7,7 @@ import { type QueueTerms, withoutDeadLetter } from '../core/index.js';
 import { Repeat } from '../runtime/repeat.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { clearDeleted, findNotEmpty } from './deletion.js';
+import type { RedriveTerms } from './redrive.js';
 import { readStoredQueues, reuseNames } from './stored-rows.js';
 import type { StoredQueue } from './types.js';
 import { Upkeep } from './upkeep.js';

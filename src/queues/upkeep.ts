@@ -1,7 +1,7 @@
-import type { RedriveTerms } from './redrive.js';
 import type { QueueTerms } from '../core/index.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { advanceRedrive } from './background-redrives.js';
+import type { RedriveTerms } from './redrive.js';
 import { type RetimeStep, retimeStep } from './ttl-changes.js';
 
 /** The work on queues that is recorded in the database, and that every open process takes further. */
