@@ -62,6 +62,7 @@ export function translate(service: Service, error: unknown): AwsError | undefine
   if (['invalid', 'too_large', 'conflict'].includes(error.code)) {
     return new AwsError(service.codes.invalid, `Invalid parameter: ${error.message}`);
   }
+  if (error.code === 'sealed') return new AwsError('ServiceUnavailable', error.message, 503);
   // The cause may name the database's host, and some callers are not signed.
   return new AwsError('ServiceUnavailable', `Gatun cannot do this now (${error.code}).`, 503);
 }

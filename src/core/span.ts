@@ -123,6 +123,8 @@ export interface Attempts {
   readonly part?: Part;
   /** It has no content any more, so it cannot be replayed or copied, and no reply to it is kept. */
   readonly erased?: boolean;
+  /** Its copy in a dead-letter queue has been moved back, so it cannot be replayed. */
+  readonly redriven?: boolean;
   /** The id of the message that replaced it while it was leased. */
   readonly replacedBy?: string;
   /** Who cancelled it while it was leased. */

@@ -61,6 +61,8 @@ export const putSchedules = operation('schedules.put', 'write', async (tx, all: 
     readTime(tx),
   ]);
   const before = new Map(found.map((row) => [row.name, row]));
+  if (all.some(({ name, grp }) => grp !== (before.get(name)?.stored ? before.get(name) : latest.get(name))?.grp))
+    throw conflict('name', "is that of another group's schedule; use another, or delete that one");
   const nextFiring = sharedNextFiring();
   const rows = names.map((name) => {
     const schedule = must(latest.get(name));
@@ -69,9 +71,9 @@ export const putSchedules = operation('schedules.put', 'write', async (tx, all: 
   });
   const written = await db.tuples(sql`
     ${insert('schedules', rows, COLUMNS, { stored: 1 })} ON CONFLICT (name) DO UPDATE
-    SET definition = excluded.definition, grp = excluded.grp, needs = excluded.needs, lane = excluded.lane,
+    SET definition = excluded.definition, needs = excluded.needs, lane = excluded.lane,
       next_at = excluded.next_at, wake_at = excluded.wake_at
-    WHERE old.stored = 1 RETURNING 1`);
+    WHERE old.stored = 1 AND old.grp = excluded.grp RETURNING 1`);
   if (written.length < rows.length)
     throw conflict(
       'name',

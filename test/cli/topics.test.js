@@ -59,4 +59,5 @@ test("publish takes a category and a time in each subscriber's zone", async () =
     category: 'offers',
     dueAt: '2130-03-01T00:00:00.000Z',
   });
+  expect(await gatun(`why ${id}`)).toContain('scheduled');
 });

@@ -1,4 +1,4 @@
-import { Gone, Rejected, Suspect, Throttled } from 'gatun';
+import { Gone, Rejected, Retry, Suspect, Throttled } from 'gatun';
 import { drain } from 'gatun/testing';
 import { expect, test } from 'vitest';
 import { range } from '../support/stage.js';
@@ -231,5 +231,22 @@ onEachStore((store) => {
     );
     await drain(gatun, { within: '5s' });
     expect(once([...calls.push, ...calls.mail])).toEqual([400, 400]);
+  });
+
+  test("a hold on several tenants' dead lists lets another's retry go", async () => {
+    const { gatun, clock, calls, respond } = await rig(store, { push: { retry: { minDelay: '20s', maxDelay: '20s', immediate: 0 } } });
+    respond.push = always(Retry);
+    await gatun.send('push', { to: 'good', group: 'healthy' });
+    await clock.advance('1s');
+    respond.push = onlyFor('dead', Rejected);
+    await gatun.sendMany(
+      'push',
+      range(400).map((n) => ({ to: `dead${n}`, group: `tenant${n % 5}` })),
+    );
+    await clock.advance('1m');
+    expect((await gatun.status()).holds).toEqual([
+      expect.objectContaining({ scope: { provider: 'push', lane: 'normal' } }),
+    ]);
+    expect(reached(calls.push)).toEqual(['good']);
   });
 });

@@ -64,4 +64,29 @@ onEachStore((store) => {
     expect(payloads([...(await take()), ...(await take())])).toEqual(numbers);
     expect(await gatun.countQueue('stuck')).toMatchObject({ ready: 1500 });
   });
+
+  test('what has gone back is not replayed too, and an ordered group waits for its consumer', async () => {
+    const { gatun, failAll } = await open();
+    await gatun.putQueue('dead', { perGroup: { ordered: true } });
+    await gatun.putQueue('fifo', {
+      visibility: 0,
+      maxReceives: 1,
+      deadLetter: 'dead',
+      perGroup: { ordered: true },
+    });
+    const { ids } = await gatun.sendMany(
+      'fifo',
+      range(3).map((payload) => ({ payload, group: 'a' })),
+    );
+    await failAll('fifo');
+    const [looked] = await gatun.receive('dead');
+    expect(await gatun.redrive('dead')).toEqual({ moved: 0, left: 2 });
+    await gatun.extend('dead', [looked.receipt], 0);
+    expect(await gatun.redrive('dead')).toEqual({ moved: 3, left: 0 });
+
+    expect(await gatun.replay({ provider: 'fifo' })).toEqual({ replayed: 0 });
+    const back = await gatun.receive('fifo', { max: 10, runs: true, visibility: '1d' });
+    expect(payloads(back)).toEqual([0, 1, 2]);
+    expect((await gatun.get(ids[0])).detail).toContain(`moved back as ${back[0].id}`);
+  });
 });

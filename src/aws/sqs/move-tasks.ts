@@ -52,7 +52,10 @@ export const moveActions = {
     async ({ gatun }, { SourceArn, DestinationArn, MaxNumberOfMessagesPerSecond: perSecond }) => {
       const queue = await queueIn(gatun, SourceArn, 'SourceArn');
       if ((await sourcesOf(gatun, queue)).length === 0)
-        throw invalid('SourceArn', 'give the dead-letter queue of some other queue');
+        throw invalid(
+          'SourceArn',
+          'give the dead-letter queue of some other queue; `gatun queues redrive` takes any',
+        );
       const to = DestinationArn ? await queueIn(gatun, DestinationArn, 'DestinationArn') : undefined;
       if (to && isFifo(to) !== isFifo(queue))
         throw invalid('DestinationArn', 'both queues must be FIFO, or neither');

@@ -68,7 +68,7 @@ export const publications = new Command('publications')
   .addCommand(inspect)
   .addCommand(cancel);
 
-function publicationView({
+export function publicationView({
   id,
   topic,
   lane,

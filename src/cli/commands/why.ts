@@ -2,21 +2,26 @@ import { found } from '../../basics/errors.js';
 import { describeDuration } from '../../basics/time.js';
 import type { MessageView } from '../../messages/types.js';
 import { concealMessage } from '../../server/conceal.js';
+import type { Publication } from '../../topics/types.js';
 import { ask, command } from '../command.js';
 import { facts, json, lines, paragraphs, relative, styled, type Text, table } from '../terminal.js';
 import { resumeCommand } from './holds.js';
+import { publicationView } from './publications.js';
 
-export const why = command('why', 'say what a message waits for, or what became of it')
+export const why = command('why', 'say what a message or publication waits for, or what became of it')
   .argument('<id>')
   .option('--payload', 'show its payload, result and replies too')
   .action((id, options) =>
     ask(
       options,
-      async (gatun) => {
+      async (gatun): Promise<MessageView | Publication> => {
+        // SNS's publishers know only the id of the publication.
+        const publication = await gatun.getPublication(id);
+        if (publication) return publication;
         const message = found(await gatun.get(id), 'message', id);
         return options.payload ? message : concealMessage(message);
       },
-      messageView,
+      (each) => ('topic' in each ? publicationView(each) : messageView(each)),
     ),
   );
 

@@ -1,10 +1,11 @@
 import { must } from '../../basics/errors.js';
-import { allOf, sql } from '../../store/sql.js';
+import { allOf, among, FOR_UPDATE, sql, update } from '../../store/sql.js';
 import { copyOf } from '../failures/dead-letters.js';
+import type { Tx } from '../operation.js';
 import { BATCH, type Lock } from '../operation.js';
 import { readPulled } from '../reads/pulled.js';
 import { sourceKey } from '../source.js';
-import { firstId, type Span, slice } from '../span.js';
+import { firstId, type Span, slice, withAttempts } from '../span.js';
 import { Ledger } from '../tables/ledger.js';
 import { readContents } from '../tables/messages.js';
 import { appendMessages } from './append.js';
@@ -45,18 +46,26 @@ export async function redriveBatch(
   const last = spans.at(-1);
   if (!last) return { moved: 0, left: 0 };
 
-  const contents = await readContents(tx, spans);
+  const [contents] = await Promise.all([readContents(tx, spans), ledger.groups.load(spans)]);
   const moving = (await readPulled(tx, spans, contents)).flatMap((pulled, position) => {
     const target = to ?? pulled.original?.queue;
     if (!target || !queues.has(target) || contents.skips[position]) return [];
     const span = must(spans[position]);
-    const original = target === pulled.original?.queue ? undefined : pulled.original;
+    // It would overtake the message of its group that a consumer has.
+    if (ledger.groups.get(span.grp).state.busy) return [];
+    const [returned, original] =
+      target === pulled.original?.queue ? [pulled.original] : [undefined, pulled.original];
     const terms = { provider: target, ttl: queues.get(target) };
-    return { span, copy: copyOf(span, { ...pulled, original }, contents.extras[position], terms) };
+    return { span, returned, copy: copyOf(span, { ...pulled, original }, contents.extras[position], terms) };
   });
   const ids = await appendMessages(
     tx.db,
     moving.map(({ copy }) => copy),
+  );
+
+  await noteReturned(
+    tx,
+    moving.flatMap(({ returned }, index) => (returned ? [[returned.id, must(ids[index])]] : [])),
   );
 
   let at = 0;
@@ -79,6 +88,20 @@ export async function redriveBatch(
     left: spans.length - moving.length,
     next: isDone ? undefined : { dueBy, last: [grp, lane, stage, sourceKey(source), rank, lastId] },
   };
+}
+
+/** A failure whose copy has gone back to its queue must not be replayed as well. */
+async function noteReturned({ db }: Tx, pairs: readonly [failed: string, copy: string][]): Promise<void> {
+  const copies = new Map(pairs.map(([failed, copy]) => [must(db.keyring.ids.parseMessage(failed)).id, copy]));
+  const failures = await db.tuples<[number, string | null, string]>(sql`
+    SELECT last_id, detail, replay FROM gatun.outcomes WHERE last_id ${among([...copies.keys()])} AND state = 'failed' ${FOR_UPDATE}`);
+  const rows = failures.map(([lastId, detail, replay]) => ({
+    lastId,
+    detail: `${detail ?? ''} It has been moved back as ${copies.get(lastId)}.`.trim(),
+    replay: JSON.stringify(withAttempts(JSON.parse(replay), { redriven: true })),
+  }));
+  if (rows.length > 0)
+    db.write(update('outcomes', rows, { lastId: 'int' }, { detail: 'text', replay: 'text' }));
 }
 
 function isBehind({ last: [grp, lane, stage, source, rank, id] }: RedrivePlace) {

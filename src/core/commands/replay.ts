@@ -122,9 +122,11 @@ async function findFailed(ledger: Ledger, which: Sql): Promise<Span[]> {
     .filter(({ provider }) => provider === ledger.provider);
 }
 
-/** Not those past their deadline or erased, or those whose failure a run has already acted on. */
+/** Not those past their deadline, erased or redriven, or those whose failure a run has already acted on. */
 function isReplayable(span: Span, now: number): boolean {
-  return !hasExpired(span, now) && !span.attempts?.erased && span.owner?.kind !== 'run';
+  return (
+    !hasExpired(span, now) && !span.attempts?.erased && !span.attempts?.redriven && span.owner?.kind !== 'run'
+  );
 }
 
 async function requeueReachable(ledger: Ledger, failed: readonly Span[]): Promise<Requeued> {
