@@ -61,7 +61,9 @@ export const putSchedules = operation('schedules.put', 'write', async (tx, all: 
     readTime(tx),
   ]);
   const before = new Map(found.map((row) => [row.name, row]));
-  if (all.some(({ name, grp }) => grp !== (before.get(name)?.stored ? before.get(name) : latest.get(name))?.grp))
+  if (
+    all.some(({ name, grp }) => grp !== (before.get(name)?.stored ? before.get(name) : latest.get(name))?.grp)
+  )
     throw conflict('name', "is that of another group's schedule; use another, or delete that one");
   const nextFiring = sharedNextFiring();
   const rows = names.map((name) => {

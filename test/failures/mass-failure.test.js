@@ -234,14 +234,16 @@ onEachStore((store) => {
   });
 
   test("a hold on several tenants' dead lists lets another's retry go", async () => {
-    const { gatun, clock, calls, respond } = await rig(store, { push: { retry: { minDelay: '20s', maxDelay: '20s', immediate: 0 } } });
+    const { gatun, clock, calls, respond } = await rig(store, {
+      push: { limit: '100/s', retry: { minDelay: '20s', maxDelay: '20s', immediate: 0 } },
+    });
     respond.push = always(Retry);
     await gatun.send('push', { to: 'good', group: 'healthy' });
     await clock.advance('1s');
     respond.push = onlyFor('dead', Rejected);
     await gatun.sendMany(
       'push',
-      range(400).map((n) => ({ to: `dead${n}`, group: `tenant${n % 5}` })),
+      range(1000).map((n) => ({ to: `dead${n}`, group: `tenant${n % 12}` })),
     );
     await clock.advance('1m');
     expect((await gatun.status()).holds).toEqual([

@@ -158,6 +158,9 @@ onEachStore((store) => {
       'other',
       hourly({ send: { provider: 'push', to: 'bob', fallback: [{ provider: 'sms', to: 'ada' }] } }),
     );
+    await expect(
+      gatun.putSchedule('grouped', hourly({ send: { provider: 'push', group: 'bolt' } })),
+    ).rejects.toMatchObject({ code: 'conflict' });
     expect(await gatun.erase({ group: 'acme' })).toMatchObject({ schedules: 1 });
     expect(await gatun.erase({ to: 'ada' })).toMatchObject({ schedules: 1 });
     expect((await gatun.listSchedules({})).items).toMatchObject([{ name: 'other' }]);

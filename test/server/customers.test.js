@@ -267,6 +267,9 @@ test("a test event's idempotency key is shared with nobody", async () => {
     const first = await send();
     expect(first.status).toBe(202);
     expect(await send()).toEqual(first);
+    event.payload = 'other';
+    const reused = await send();
+    expect([reused.status, JSON.stringify(reused.body).includes('pub_')]).toEqual([409, false]);
   }
   await gatun.publish('events', { group: 'acme', payload: 'real', idempotencyKey: 'order-1' });
   await drain(gatun);

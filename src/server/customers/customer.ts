@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { conflict, found, notFound } from '../../basics/errors.js';
+import { conflict, found, GatunError, notFound } from '../../basics/errors.js';
 import { isOpaque } from '../../basics/ids.js';
 import type { Page } from '../../basics/page.js';
 import type { SubscriptionChanges } from '../../endpoints/types.js';
@@ -110,8 +110,13 @@ export class Customer {
     // As it was given, it could match or take one of the operator's own keys.
     const idempotencyKey =
       given === undefined ? undefined : hash('sha256', JSON.stringify(['test event', id, given]));
-    const published = await this.#gatun.publish(topic, { subscription: id, payload, idempotencyKey });
-    // A publication's id is numbered, so the answer has its delivery's.
+    // A publication's id is numbered, so no error may quote it, and the answer has its delivery's.
+    const published = await this.#gatun
+      .publish(topic, { subscription: id, payload, idempotencyKey })
+      .catch((error: unknown) => {
+        const isReused = error instanceof GatunError && error.field === 'idempotencyKey';
+        throw isReused ? conflict('idempotencyKey', 'was used with different content; use a new key') : error;
+      });
     const [delivery] = (await this.#gatun.listMessages({ publicationId: published.id, limit: 1 })).items;
     if (!delivery) throw conflict('idempotencyKey', 'was used for a test event that is no longer kept');
     return { ...published, id: delivery.resendOf ?? delivery.id };
