@@ -1,9 +1,9 @@
 import { conflict, must } from '../basics/errors.js';
 import { isoTime, SECOND } from '../basics/time.js';
-import { lockProvider, operation, type Tx } from '../core/index.js';
+import { lockProvider, operation, type RedriveStep, type Tx } from '../core/index.js';
 import { insertOne, sql } from '../store/sql.js';
 import { tombstones } from './deletion.js';
-import { moveBatch, type RedriveTerms } from './redrive.js';
+import { moveBatch } from './redrive.js';
 import { NEXT_REVISION } from './revision.js';
 import type { Redrive } from './types.js';
 
@@ -88,14 +88,14 @@ export const cancelRedrive = operation(
 export const advanceRedrive = operation(
   'queues.advanceRedrive',
   'write',
-  async (tx, terms: RedriveTerms): Promise<boolean> => {
-    const { queue } = terms;
+  async (tx, { queue, queues }: Pick<RedriveStep, 'queues'> & { queue: string }): Promise<boolean> => {
     const { now } = await lockProvider(tx, queue);
     const [row] = await rowsOf(tx, queue);
     if (row?.state !== 'running' || row.nextAt > now) return false;
     const { destination, perSecond, place } = row;
     const step = await moveBatch(tx, {
-      ...terms,
+      queue,
+      queues,
       to: destination ?? undefined,
       max: perSecond ?? undefined,
       after: place ? JSON.parse(place) : undefined,

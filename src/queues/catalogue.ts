@@ -7,7 +7,6 @@ import { type QueueTerms, withoutDeadLetter } from '../core/index.js';
 import { Repeat } from '../runtime/repeat.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { clearDeleted, findNotEmpty } from './deletion.js';
-import type { RedriveTerms } from './redrive.js';
 import { readStoredQueues, reuseNames } from './stored-rows.js';
 import type { StoredQueue } from './types.js';
 import { Upkeep } from './upkeep.js';
@@ -47,6 +46,11 @@ export class Catalogue {
     return this.#runtime.providerNames.filter((name) => this.#runtime.provider(name).adapter.pull);
   }
 
+  /** Each queue's time to live. */
+  get ttls(): Map<string, number | undefined> {
+    return new Map(this.names.map((name) => [name, this.#runtime.provider(name).defaults.ttl]));
+  }
+
   isConfigured(name: string): boolean {
     return this.#configured.has(name);
   }
@@ -74,11 +78,6 @@ export class Catalogue {
         : { ...policy, queue: { ...must(policy.queue), deadLetter } };
     const { renders, categories } = this.#runtime;
     return { provider: name, policy: inForce, renders, categories, visibility };
-  }
-
-  redriveTermsOf(queue: string): RedriveTerms {
-    const queues = new Map(this.names.map((name) => [name, this.#runtime.provider(name).defaults.ttl]));
-    return { queue, queues, isOrdered: this.termsOf(queue).policy.limits.perGroup.ordered === true };
   }
 
   checkDeadLetter(name: string, deadLetter: string | undefined, field: string): void {

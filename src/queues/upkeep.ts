@@ -1,7 +1,6 @@
 import type { QueueTerms } from '../core/index.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { advanceRedrive } from './background-redrives.js';
-import type { RedriveTerms } from './redrive.js';
 import { type RetimeStep, retimeStep } from './ttl-changes.js';
 
 /** The work on queues that is recorded in the database, and that every open process takes further. */
@@ -17,7 +16,7 @@ export class Upkeep {
 
   /** Does one batch of each. Says whether there is more to do at once. */
   async advance(catalogue: {
-    redriveTermsOf(queue: string): RedriveTerms;
+    ttls: Map<string, number | undefined>;
     termsOf(queue: string): QueueTerms;
   }): Promise<boolean> {
     const runtime = this.#runtime;
@@ -31,7 +30,7 @@ export class Upkeep {
     this.#steps = steps;
     let more = [...steps.values()].some(Boolean);
     for (const queue of redriven.filter(isKnown))
-      if (await runtime.run(advanceRedrive, catalogue.redriveTermsOf(queue))) more = true;
+      if (await runtime.run(advanceRedrive, { queue, queues: catalogue.ttls })) more = true;
     return more;
   }
 }

@@ -65,18 +65,29 @@ onEachStore((store) => {
     expect(await gatun.countQueue('stuck')).toMatchObject({ ready: 1500 });
   });
 
-  test('in an ordered group, nothing is moved past a message that is received', async () => {
-    const ordered = queue({ perGroup: { ordered: true } });
-    const clock = virtualClock();
-    const gatun = await store.open({ clock, providers: { jobs: ordered, stuck: ordered } });
-    const send = (payload) => gatun.send('stuck', { payload, group: payload[0] });
-    await send('a1');
-    await gatun.receive('stuck', { visibility: '1m' });
-    for (const payload of ['a2', 'b1']) await send(payload);
-    expect(await gatun.redrive('stuck', { to: 'jobs' })).toEqual({ moved: 1, left: 0 });
-    await clock.advance('1m');
-    expect(await gatun.redrive('stuck', { to: 'jobs' })).toEqual({ moved: 2, left: 0 });
-    expect(payloads(await gatun.receive('jobs', { max: 5, runs: true }))).toEqual(['b1', 'a1', 'a2']);
+  test('what has gone back is not replayed too, and an ordered group waits for its consumer', async () => {
+    const { gatun, failAll } = await open();
+    await gatun.putQueue('dead', { perGroup: { ordered: true } });
+    await gatun.putQueue('fifo', {
+      visibility: 0,
+      maxReceives: 1,
+      deadLetter: 'dead',
+      perGroup: { ordered: true },
+    });
+    const { ids } = await gatun.sendMany(
+      'fifo',
+      range(3).map((payload) => ({ payload, group: 'a' })),
+    );
+    await failAll('fifo');
+    const [looked] = await gatun.receive('dead');
+    expect(await gatun.redrive('dead')).toEqual({ moved: 0, left: 2 });
+    await gatun.extend('dead', [looked.receipt], 0);
+    expect(await gatun.redrive('dead')).toEqual({ moved: 3, left: 0 });
+
+    expect(await gatun.replay({ provider: 'fifo' })).toEqual({ replayed: 0 });
+    const back = await gatun.receive('fifo', { max: 10, runs: true, visibility: '1d' });
+    expect(payloads(back)).toEqual([0, 1, 2]);
+    expect((await gatun.get(ids[0])).detail).toContain(`moved back as ${back[0].id}`);
   });
 
   test('a redrive in the background waits for a process that has its destination in the config', async () => {
