@@ -115,6 +115,43 @@ onEachStore((store) => {
     expect(ran).toEqual(['acme']);
   });
 
+  test('disarm holds them all, whoever stores them, until one resume', async () => {
+    const { clock, open, take } = cluster();
+    const gatun = await open({ disarm: 'move' });
+    await gatun.startWorker();
+    const scopes = async () => (await gatun.listHolds({ active: true })).items.map(({ scope }) => scope);
+    expect(await scopes()).toEqual([{ lane: 'bulk' }]);
+    await (await open()).putSchedule('report', sending('ada', { lane: 'normal' }));
+    await clock.advance('2m');
+    expect(take()).toEqual([]);
+    expect(await gatun.getSchedule('report')).toMatchObject({ held: true, state: 'held' });
+    expect((await gatun.resume({ schedule: 'report' })).remaining).toMatchObject([
+      { scope: { schedule: '*' } },
+    ]);
+
+    await gatun.resume({ schedule: '*' });
+    await open({ disarm: 'move' });
+    await clock.advance('1h');
+    expect(take()).toEqual(['ada']);
+    await open({ disarm: 'again' });
+    expect(await scopes()).toContainEqual({ schedule: '*' });
+  });
+
+  test('one that has become too large says so, and waits for its next time', async () => {
+    const { clock, open } = cluster();
+    await (await open()).putSchedule(
+      'large',
+      hourly({ send: { provider: 'push', payload: 'x'.repeat(3000) } }),
+    );
+    const gatun = await open({ maxPayloadBytes: 2000, logger: quietLogger });
+    await gatun.startWorker();
+    await clock.advance('2m');
+    expect(await gatun.getSchedule('large')).toMatchObject({
+      state: 'failing',
+      nextAt: '2030-01-01T02:00:00.000Z',
+    });
+  });
+
   test("no name is both stored and a config's, bad input is refused, and retention forgets only the config's", async () => {
     const { clock, open } = cluster();
     const configured = await open({ schedules: { own: hourly(), old: hourly() } });
@@ -172,7 +209,13 @@ onEachStore((store) => {
       payload: { text: 'hush' },
       fallback: [{ provider: 'sms', payload: 'hush' }],
     };
-    await (await open({ encryption: { keys: [old] } })).putSchedule('private', hourly({ send }));
+    const writer = await open({ encryption: { keys: [old] } });
+    await writer.putSchedule('private', hourly({ send }));
+    await writer.putSchedule('news', {
+      cron: '@daily',
+      lane: 'bulk',
+      publish: { topic: 'news', attributes: { note: 'hush' } },
+    });
     expect(String(await dump(place))).not.toContain('hush');
     const gatun = await open({ encryption: { keys: [next] } });
     const alerts = [];
@@ -182,7 +225,7 @@ onEachStore((store) => {
     expect([fake.arrivals, alerts]).toEqual([[], [expect.stringContaining('sealed with the key')]]);
 
     expect(await (await open({ encryption: { keys: [next, old] } })).reseal()).toMatchObject({
-      resealed: 1,
+      resealed: 2,
       left: 0,
     });
     await clock.advance('11s');

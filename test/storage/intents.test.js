@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { handler, webhook } from 'gatun';
+import { handler, queue, webhook } from 'gatun';
 import { drain } from 'gatun/testing';
 import { expect, test } from 'vitest';
 import { describeWith } from '../support/components.js';
@@ -97,6 +97,68 @@ describeWith('postgres', "a change in the caller's transaction", () => {
       { name: 'news', subscribers: 1 },
       { name: 'fresh', subscribers: 2 },
     ]);
+  });
+
+  test('stops what it cancels, and keeps the order of the rest, though a turn comes before it is applied', async () => {
+    const [place, got] = [postgres.empty(), []];
+    const api = handler(({ payload }) => void got.push(payload), { perGroup: { ordered: true } });
+    const gatun = await postgres.open({ ...place, providers: { api } });
+    const send = (payload, more, options) => gatun.send('api', { payload, group: 'kept', ...more }, options);
+    const byId = await send('by id');
+    await send('by address', { to: 'ada' });
+    await send('by key', { replaceKey: 'k' });
+    await send('by group', { group: 'acme' });
+    await gatun.pause({ provider: 'api' });
+    await gatun.startWorker();
+
+    const [transaction, obstacle] = [await begin(), await begin()];
+    await transaction.query(`
+      CREATE FUNCTION ${place.schema}.stall() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_advisory_xact_lock(hashtext(TG_TABLE_SCHEMA)); RETURN NULL; END';
+      CREATE TRIGGER stall BEFORE DELETE ON ${place.schema}.intents EXECUTE FUNCTION ${place.schema}.stall();
+      COMMIT; BEGIN`);
+    await obstacle.query('SELECT pg_advisory_xact_lock(hashtext($1))', [place.schema]);
+    try {
+      await send('first', {}, { transaction });
+      const own = await send('own', {}, { transaction });
+      for (const target of [byId.id, own.id, { to: 'ada' }, { replaceKey: 'k' }, { group: 'acme' }])
+        await gatun.cancel(target, { transaction });
+      await transaction.query('COMMIT');
+      await send('second', { to: 'ada' });
+      await gatun.resume({ provider: 'api' });
+      await expect.poll(() => got, { timeout: 10_000 }).toContain('second');
+      expect(got).toEqual(['first', 'second']);
+    } finally {
+      await obstacle.query('COMMIT');
+    }
+    await drain(gatun);
+    expect((await gatun.status()).providers.api.counts).toMatchObject({ cancelled: 5, sent: 2 });
+  });
+
+  test('holds for consumers, imports and reads where no worker ever runs', async () => {
+    const gatun = await postgres.open({ providers: { jobs: queue() } });
+    const transaction = await begin();
+    const commit = () => transaction.query('COMMIT; BEGIN');
+    const reader = { provider: 'jobs', to: 'ada' };
+    await gatun.subscribe('news', reader, { transaction });
+    await commit();
+    expect(await gatun.getSubscription({ topic: 'news', ...reader })).toMatchObject({ to: 'ada' });
+
+    await gatun.publish('news', { payload: 'unwanted' });
+    const { id } = await gatun.send('jobs', { payload: 'cancelled' });
+    await gatun.unsubscribe('news', reader, { transaction });
+    await gatun.cancel(id, { transaction });
+    await gatun.send('jobs', { payload: 'kept' }, { transaction });
+    await commit();
+    expect((await gatun.receive('jobs', { max: 10 })).map(({ payload }) => payload)).toEqual(['kept']);
+
+    await gatun.subscribe('news', reader);
+    await gatun.unsubscribe('news', reader, { transaction });
+    await commit();
+    await gatun.importSubscribers('news', { provider: 'jobs' }, [{ to: 'ada' }]);
+    await gatun.subscribe('news', { provider: 'jobs', to: 'bob' }, { transaction });
+    await commit();
+    expect((await gatun.listSubscriptions()).items.map(({ to }) => to).sort()).toEqual(['ada', 'bob']);
   });
 
   test('is refused at once for an unknown message, or a secret that could never be shown', async () => {

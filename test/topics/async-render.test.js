@@ -5,8 +5,8 @@ import { many } from '../failures/rig.js';
 import { onEachStore } from '../support/stores.js';
 
 /** `render` takes `delay(to)` milliseconds. */
-async function rendering(store, settings, delay, subscribers = 1) {
-  const clock = virtualClock();
+async function rendering(store, settings, delay, subscribers = 1, config = {}) {
+  const [clock, place] = [virtualClock(), store.empty()];
   const [calls, renders] = [[], []];
   const render = async (text, { to }) => {
     renders.push(to);
@@ -18,14 +18,18 @@ async function rendering(store, settings, delay, subscribers = 1) {
   const work = settings.size
     ? batchHandler((messages) => messages.map(note), settings)
     : handler(note, settings);
-  const gatun = await store.open({
-    clock,
-    providers: { work, jobs: queue() },
-    topics: { news: topic({ render }) },
-  });
+  const open = () =>
+    store.open({
+      ...place,
+      ...config,
+      clock,
+      providers: { work, jobs: queue() },
+      topics: { news: topic({ render }) },
+    });
+  const gatun = await open();
   await gatun.importSubscribers('news', { provider: 'work', cohort: 'all' }, many(subscribers, 'p'));
-  await gatun.startWorker();
-  return { gatun, clock, calls, renders };
+  const worker = await gatun.startWorker();
+  return { gatun, worker, open, clock, calls, renders };
 }
 
 const mostWithin = (calls, length) =>
@@ -72,6 +76,74 @@ onEachStore((store) => {
     await clock.advance('5s');
     expect(calls.map(({ payload }) => payload)).toEqual(['first p0']);
     expect((await gatun.listMessages()).items.map(({ state }) => state)).toEqual(['expired', 'sent']);
+  });
+
+  test('no call follows a pause, a cancel or a stop that came during its render', async () => {
+    let delay;
+    const { gatun, worker, open, clock, calls } = await rendering(
+      store,
+      { retry: { atMostOnce: true } },
+      () => delay,
+    );
+    async function during(length, payload, act) {
+      delay = length;
+      const published = await gatun.publish('news', { payload });
+      await clock.advance(length / 2);
+      await act(published);
+      await clock.advance('5s');
+      expect(calls.splice(0), payload).toEqual([]);
+    }
+    async function resumed(payload) {
+      await gatun.resume({ provider: 'work' });
+      await clock.advance('5s');
+      expect(calls.splice(0)).toMatchObject([{ payload }]);
+    }
+    const other = await open();
+    await during(2000, 'paused elsewhere', () => other.pause({ provider: 'work' }));
+    await resumed('paused elsewhere p0');
+    await during(100, 'paused', () => gatun.pause({ provider: 'work' }));
+    await resumed('paused p0');
+    await during(100, 'cancelled', () => gatun.cancel({ provider: 'work' }));
+    await during(2000, 'stopped', () => worker.stop());
+    await gatun.startWorker();
+    await resumed('stopped p0');
+  });
+
+  test('in a batch, a render that hangs costs no other message an attempt', async () => {
+    const settings = { size: 3, timeout: '1s', retry: { attempts: 1 } };
+    const { gatun, clock, calls } = await rendering(
+      store,
+      settings,
+      (to) => (to === 'p1' ? 3_600_000 : 1),
+      3,
+      {
+        encryption: { keys: ['0'.repeat(64)] },
+      },
+    );
+    await gatun.pause({ provider: 'work' });
+    await gatun.publish('news', { payload: 'hi' });
+    await gatun.unsubscribe('news', { provider: 'work', to: 'p2' });
+    await gatun.resume({ provider: 'work' });
+    await clock.advance('10s');
+    expect(calls).toMatchObject([{ payload: 'hi p0' }]);
+    expect((await gatun.listMessages()).items.map(({ state }) => state)).toEqual([
+      'cancelled',
+      'failed',
+      'sent',
+    ]);
+  });
+
+  test('a batch of slow renders goes though more keep joining it', async () => {
+    const { gatun, clock, calls } = await rendering(
+      store,
+      { size: 100, limit: ['10/s', '50/10s'], concurrency: 1 },
+      () => 600,
+    );
+    for (const payload of many(10, 'm').keys()) {
+      await gatun.publish('news', { payload });
+      await clock.advance(400);
+    }
+    expect(calls.length).toBeGreaterThan(4);
   });
 
   test('a digest may be async too', async () => {
