@@ -107,6 +107,7 @@ export {
   dropSteps,
   eraseMessages,
   findTraces,
+  lockTraces,
   readStretch,
   readTraces,
   STRETCH,
@@ -284,3 +285,5 @@ export {
 } from './tables/provider-state.js';
 export { queueKey } from './tables/queues.js';
 export { SEALED_MESSAGE_COLUMNS } from './tables/sealed-columns.js';
+export { type Doubted, mayStillStart } from './turn/may-still-start.js';
+export type { CancelProgress, PendingCancel } from './turn/pending-cancels.js';

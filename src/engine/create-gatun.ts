@@ -110,8 +110,12 @@ async function assemble(
     );
   const topics = await topicsFeature(runtime, config.topics, messages.api);
   const workflows = await workflowsFeature(runtime, config.workflows, config.topics);
+  const label = config.disarm ?? process.env.GATUN_DISARM;
+  const disarm = async () => {
+    if (label) await disarmOnce(runtime, label, Object.keys(config.schedules));
+  };
   const schedules = await schedulesFeature(
-    { runtime, topics: config.topics, workflows: config.workflows },
+    { runtime, topics: config.topics, workflows: config.workflows, disarm },
     config.schedules,
   );
   const workers = new Workers(runtime, {
@@ -131,8 +135,7 @@ async function assemble(
     outdated,
   });
 
-  const disarm = config.disarm ?? process.env.GATUN_DISARM;
-  if (disarm) await disarmOnce(runtime, disarm, Object.keys(config.schedules));
+  await disarm();
 
   const findFault = () => storage.fault();
   const basic = {

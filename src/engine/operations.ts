@@ -8,6 +8,7 @@ import {
   findIntents,
   findUnattended,
   followDigests,
+  mayStillStart,
   pollProviders,
   pull,
   recordIntent,
@@ -45,7 +46,7 @@ import { probeWrite } from './storage-health.js';
 
 /** Every transaction. They run in the storage thread on SQLite, which finds them here by name. */
 export const OPERATIONS: readonly AnyOperation[] = [
-  ...[append, appendReplacing, takeTurn, pollProviders, findUnattended, attend, pull, settle],
+  ...[append, appendReplacing, takeTurn, mayStillStart, pollProviders, findUnattended, attend, pull, settle],
   ...[announce, checkFormat, loadIdKey, probeWrite, readStatus, prune, pruneFailed],
   ...[recordIntent, findIntents, applyIntents],
   ...messageOperations,

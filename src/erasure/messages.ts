@@ -4,10 +4,10 @@ import {
   eraseMessages,
   findTraces,
   lockProvider,
+  lockTraces,
   operation,
   parseExtra,
   readStretch,
-  readTraces,
   type Trace,
 } from '../core/index.js';
 import { forgetForGroup } from './addresses.js';
@@ -62,8 +62,8 @@ export const eraseFound = operation(
     { target, provider, decisions }: { target: Target; provider: string; decisions: Decision[] },
   ) => {
     const lock = await lockProvider(tx, provider);
-    const now = await readTraces(
-      tx,
+    const now = await lockTraces(
+      lock,
       decisions.map(({ trace }) => trace.id),
     );
     const current = new Map(now.map((each) => [each.id, each]));
@@ -71,8 +71,7 @@ export const eraseFound = operation(
     const whole: Trace[] = [];
     for (const { trace, steps } of decisions) {
       const stored = current.get(trace.id);
-      if (!stored) continue;
-      if (stored.provider !== provider || stored.extra !== trace.extra) moved.push(trace.id);
+      if (!stored || stored.extra !== trace.extra) moved.push(trace.id);
       else if (steps) dropSteps(lock, stored, steps);
       else whole.push(stored);
     }

@@ -7,6 +7,7 @@ import { authorSchema, groupSchema } from '../messages/schemas.js';
 import { laneIndex } from '../rules/lanes.js';
 import { laneSchema } from '../rules/schemas.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { EVERY_STORED } from '../schedules/rows.js';
 import { disarm, endStop, listHolds, pause, resume } from './operations.js';
 import { NO_REASON } from './reasons.js';
 import type { HoldsApi } from './types.js';
@@ -17,7 +18,7 @@ const scopeFields = {
   lane: laneSchema.optional(),
   group: groupSchema.optional(),
   topic: nameSchema.optional(),
-  schedule: nameSchema.optional(),
+  schedule: nameSchema.or(z.literal(EVERY_STORED)).optional(),
   workflow: nameSchema.optional(),
   publication: nameSchema.optional(),
   author: authorSchema,
@@ -67,7 +68,10 @@ export async function disarmOnce(
   label: string,
   schedules: readonly string[],
 ): Promise<void> {
-  const scopes: HoldScope[] = [{ lane: 'bulk' }, ...schedules.map((schedule) => ({ schedule }))];
+  const scopes: HoldScope[] = [
+    { lane: 'bulk' },
+    ...[...schedules, EVERY_STORED].map((schedule) => ({ schedule })),
+  ];
   await runtime.run(disarm, { label, keys: await Promise.all(scopes.map((scope) => keyOf(runtime, scope))) });
 }
 
@@ -75,6 +79,8 @@ async function keyOf(runtime: Runtime, scope: HoldScope): Promise<HoldKey> {
   const { provider, lane, group } = scope;
   if (group && provider === undefined) throw invalid('group', 'name its provider too');
   const [kind, second] = SOURCE_SCOPES.filter((each) => scope[each]);
+  if (scope.schedule === EVERY_STORED && (provider ?? lane) !== undefined)
+    throw invalid('schedule', `"${EVERY_STORED}" takes no provider, group or lane`);
   if (second) throw invalid(second, `give one of ${SOURCE_SCOPES.join(', ')}, not several`);
   return {
     ...EVERY_MESSAGE,

@@ -22,6 +22,7 @@ import {
   undoFailuresBehind,
 } from '../core/index.js';
 import { findSchedule } from '../schedules/read.js';
+import { EVERY_STORED } from '../schedules/rows.js';
 import { allOf, among, FOR_UPDATE, type Sql, sql } from '../store/sql.js';
 import { releaseFeeds } from '../topics/progress.js';
 import { findPublicationById } from '../topics/publications.js';
@@ -72,7 +73,8 @@ export const disarm = operation(
   'holds.disarm',
   'write',
   async (tx, { label, keys }: { label: string; keys: HoldKey[] }) => {
-    for (const key of keys) {
+    const hasStored = await tx.db.one(sql`SELECT 1 FROM gatun.schedules WHERE stored = 1 LIMIT 1`);
+    for (const key of keys.filter(({ schedule }) => hasStored || schedule !== EVERY_STORED)) {
       const first = await tx.db.one(sql`
       INSERT INTO gatun.meta (name, value) VALUES (${`disarmed ${key.lane}${key.schedule && `/schedule:${key.schedule}/`} ${label}`}, '')
       ON CONFLICT DO NOTHING RETURNING name`);
@@ -154,6 +156,7 @@ function inForce({ db }: Tx, which: Sql): Promise<HoldRow[]> {
 
 /** So that a misspelt pause is an error. */
 async function checkExists(tx: Tx, key: HoldKey): Promise<void> {
+  if (key.schedule === EVERY_STORED) return;
   const finders = {
     topic: findTopic,
     schedule: findSchedule,

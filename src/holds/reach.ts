@@ -3,12 +3,14 @@ import { laneIndex } from '../rules/lanes.js';
 import { describeAction } from '../schedules/actions.js';
 import type { Definition } from '../schedules/definition.js';
 import { findSchedule } from '../schedules/read.js';
+import { EVERY_STORED } from '../schedules/rows.js';
 import { sql } from '../store/sql.js';
 import { findPublicationById } from '../topics/publications.js';
 
 /** A scope, with what follows from it filled in: a schedule's lane and target, a publication's topic, a topic's providers. */
 interface Reach extends HoldKey {
   providers?: string[];
+  isStored?: boolean;
 }
 
 /** Of holds whose fields do not rule it out, those that can stop some of a scope's messages. */
@@ -29,6 +31,7 @@ async function reachOf(tx: Tx, key: HoldKey): Promise<Reach> {
   if (schedule) {
     const definition: Definition = JSON.parse(schedule.definition);
     const { kind, target } = describeAction(definition);
+    reach.isStored = schedule.stored === 1;
     reach.lane = laneIndex(definition.lane);
     if (kind === 'send') reach.providers ??= [target];
     else reach[kind === 'run' ? 'workflow' : 'topic'] = target;
@@ -43,6 +46,7 @@ async function reachOf(tx: Tx, key: HoldKey): Promise<Reach> {
 
 function meet(a: Reach, b: Reach): boolean {
   const hasSource = (reach: Reach) => SOURCE_SCOPES.some((name) => reach[name]);
+  if (a.isStored && b.schedule === EVERY_STORED) return true;
   return (
     (a.lane === b.lane || a.lane === ANY_LANE || b.lane === ANY_LANE) &&
     (!a.providers || !b.providers || a.providers.some((name) => b.providers?.includes(name))) &&

@@ -1,4 +1,5 @@
 import { ANY_LANE, type HoldKey, type HoldRow, SOURCE_SCOPES } from '../core/index.js';
+import { EVERY_STORED } from '../schedules/rows.js';
 import { allOf, raw, type Sql, sql } from '../store/sql.js';
 
 const NAMES = ['provider', 'grp', ...SOURCE_SCOPES] as const;
@@ -25,6 +26,9 @@ export function exactly(scope: HoldKey): Sql {
 export function overlapping(scope: HoldKey): Sql {
   return allOf(
     scope.lane !== ANY_LANE && sql`lane IN (-1, ${scope.lane})`,
-    ...NAMES.map((name) => scope[name] !== '' && sql`${raw(name)} IN ('', ${scope[name]})`),
+    ...NAMES.map((name) => {
+      const wider = name === 'schedule' ? EVERY_STORED : '';
+      return scope[name] !== '' && sql`${raw(name)} IN ('', ${wider}, ${scope[name]})`;
+    }),
   );
 }

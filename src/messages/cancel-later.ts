@@ -1,5 +1,6 @@
 import type { ParsedId } from '../basics/ids.js';
 import {
+  type CancelProgress,
   type Cutoff,
   cancelBatch,
   cancelNamed,
@@ -7,6 +8,7 @@ import {
   MESSAGES_SUBJECT,
   type Named,
   operation,
+  type PendingCancel,
   readTime,
   recordIntents,
   type Tx,
@@ -18,26 +20,21 @@ import { existing } from './change.js';
 /** The batches of a large cancel that share a transaction. */
 const STEPS = 5;
 
-/** How far a cancel of many has come. What publications have yet to make goes first. */
-type Progress = { selection: Named; stage: 'unmade' | 'made'; after: number };
-type Cancel = { id: number; author: string } | Progress;
-
 /** Records a cancel in the caller's transaction. It covers what was sent before it, and nothing that is sent after. */
 export const cancelLater = operation(
   'messages.cancelLater',
   'write',
   async (tx, target: { id: ParsedId; author: string } | Named[]) => {
-    const record = (provider: string, holdsBelow: number, input: Cancel) =>
-      recordIntents(tx.db, [{ subject: MESSAGES_SUBJECT, kind: 'cancel', provider, holdsBelow, input }]);
+    const record = (provider: string, input: PendingCancel) =>
+      recordIntents(tx.db, [{ subject: MESSAGES_SUBJECT, kind: 'cancel', provider, input }]);
     if (!Array.isArray(target)) {
       const { provider, id } = await existing(tx, target.id);
-      // A row of the inbox is known by its last id.
-      return record(provider, id + ID_BLOCK, { id, author: target.author });
+      return record(provider, { id, author: target.author });
     }
     const [at, messageId] = await Promise.all([readTime(tx), tx.db.reserveIds(ID_BLOCK)]);
     const cutoff: Cutoff = { at, messageId, ...(await tx.seams.supplier.cutoff(tx, at)) };
     for (const selection of target)
-      record(selection.provider, messageId, {
+      record(selection.provider, {
         selection: { ...selection, cutoff },
         stage: 'unmade',
         after: 0,
@@ -45,15 +42,15 @@ export const cancelLater = operation(
   },
 );
 
-export async function applyCancel(tx: Tx, cancel: Cancel): Promise<Progress | undefined> {
+export async function applyCancel(tx: Tx, cancel: PendingCancel): Promise<CancelProgress | undefined> {
   if ('id' in cancel)
     return void (await withdrawMessages(tx, [cancel.id], { recall: true, author: cancel.author }));
-  let progress: Progress | undefined = cancel;
+  let progress: CancelProgress | undefined = cancel;
   for (let steps = 0; progress && steps < STEPS; steps++) progress = await step(tx, progress);
   return progress;
 }
 
-async function step(tx: Tx, progress: Progress): Promise<Progress | undefined> {
+async function step(tx: Tx, progress: CancelProgress): Promise<CancelProgress | undefined> {
   const { selection, stage, after } = progress;
   if (isNamed(selection)) {
     const { next } = await cancelNamed(tx, selection);

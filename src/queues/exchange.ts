@@ -11,6 +11,7 @@ import {
   type Settling,
   settle,
 } from '../core/index.js';
+import { settleSubscriptions } from '../runtime/intents.js';
 import { safeDetail } from '../runtime/redact.js';
 import { Repeat } from '../runtime/repeat.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -118,7 +119,10 @@ export class Exchange {
     const channel = this.#channels.get(name) ?? {
       receiver: new Receiver({
         clock: runtime.clock,
-        pull: async (want) => runtime.run(pull, { ...(await terms()), ...want }),
+        pull: async (want) => {
+          await settleSubscriptions(runtime);
+          return runtime.run(pull, { ...(await terms()), ...want });
+        },
         undo: async (messages) => {
           await this.settle(
             name,

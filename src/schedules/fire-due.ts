@@ -1,4 +1,4 @@
-import { messageOf } from '../basics/errors.js';
+import { GatunError, messageOf } from '../basics/errors.js';
 import { GroupCommit, isOwnFault } from '../basics/group-commit.js';
 import { cannotOpen } from '../basics/keyring.js';
 import { expireHeld, providersUnderHolds } from './expire-held.js';
@@ -35,8 +35,9 @@ export async function fireDue(context: ActionContext, due: readonly ScheduleRow[
           unopened = error.message;
           return;
         }
+        const isRefused = isOwnFault(error) || (error instanceof GatunError && error.code === 'too_large');
         // The worker that brought a config's definition can prepare it, though this one cannot.
-        if (!isOwnFault(error) || !(isPrepared || seen.stored)) throw error;
+        if (!isRefused || !(isPrepared || seen.stored)) throw error;
         // Trying again would not help before the next firing.
         runtime.logger.error({ schedule: seen.name, error: messageOf(error) }, 'A schedule could not fire.');
         await commits.add({ seen, error: messageOf(error) }, weight);

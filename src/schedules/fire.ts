@@ -5,7 +5,7 @@ import { among, FOR_UPDATE, sql, update } from '../store/sql.js';
 import { type Action, carryOut } from './actions.js';
 import { isHeldAtStart } from './held-run.js';
 import { sharedNextFiring } from './next-firing.js';
-import { pausesOf, type ScheduleRow } from './rows.js';
+import { pausedAs, pausesOf, type ScheduleRow } from './rows.js';
 
 export interface Firing {
   seen: ScheduleRow;
@@ -45,7 +45,7 @@ export const fire = operation('schedules.fire', 'write', async (tx, firings: Fir
   for (const { seen, action, error } of firings) {
     const row = current.get(seen.name);
     if (row?.definition !== seen.definition || row.nextAt !== seen.nextAt) continue;
-    const own = pausesByName.get(row.name) ?? [];
+    const own = pausedAs(row).flatMap((name) => pausesByName.get(name) ?? []);
     // A pause may have ended before any worker saw this time pass. Firings since its end are still due.
     const ended = own.find(
       ({ createdAt, releasedAt }) => createdAt <= row.nextAt && (releasedAt ?? 0) > row.nextAt,

@@ -13,6 +13,8 @@ export interface ActionContext {
   runtime: Runtime;
   topics: Topics;
   workflows: Workflows;
+  /** Holds the schedules, if this process is to. */
+  disarm(): Promise<void>;
 }
 
 /** Checks a schedule's action as if it were being called by hand, and marks what it makes for holds to match. */

@@ -4,7 +4,7 @@ import { operation, type Tx } from '../core/index.js';
 import { allOf, sql } from '../store/sql.js';
 import { describeAction } from './actions.js';
 import type { Definition } from './definition.js';
-import { pausesOf, type ScheduleRow } from './rows.js';
+import { pausedAs, pausesOf, type ScheduleRow } from './rows.js';
 import { openDefinition } from './sealing.js';
 import { readStates } from './states.js';
 import type { Schedule, ScheduleDetails, ScheduleView } from './types.js';
@@ -70,6 +70,7 @@ async function presenter(
     const { name, stored, grp, nextAt, lastAt, lastId } = row;
     const definition: Definition = JSON.parse(row.definition);
     const { cron, timezone, lane } = definition;
+    const held = pausedAs(row).some((each) => paused.has(each));
     return {
       name,
       ...(stored === 1 && { stored: true }),
@@ -78,8 +79,8 @@ async function presenter(
       timezone,
       lane,
       action: describeAction(definition),
-      ...stateOf(row),
-      held: paused.has(name),
+      ...stateOf(row, held),
+      held,
       ...(nextAt < NEVER && { nextAt: isoTime(nextAt) }),
       ...(lastAt !== null && lastId !== null && { lastAt: isoTime(lastAt), lastId }),
     };

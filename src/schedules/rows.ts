@@ -14,7 +14,15 @@ export interface ScheduleRow {
   grp: string;
 }
 
-/** The holds that have paused these schedules as a whole, to follow `SELECT …`. */
+/** As the schedule of a hold, it stands for every stored one. No name has this character. */
+export const EVERY_STORED = '*';
+
+/** The holds that may have paused these schedules as a whole, to follow `SELECT …`. */
 export function pausesOf(names: readonly string[]): Sql {
-  return sql`FROM gatun.holds WHERE grp = '' AND provider = '' AND lane = -1 AND schedule ${among(names, 'text')}`;
+  return sql`FROM gatun.holds WHERE grp = '' AND provider = '' AND lane = -1 AND schedule ${among([...names, EVERY_STORED], 'text')}`;
+}
+
+/** What the holds that pause it have as their schedule. */
+export function pausedAs({ name, stored }: ScheduleRow): string[] {
+  return stored ? [name, EVERY_STORED] : [name];
 }

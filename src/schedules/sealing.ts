@@ -6,7 +6,7 @@ import type { ScheduleRow } from './rows.js';
 // A stored schedule keeps each private value as JSON text of its own, which is what a keyring seals. Its times, target
 // and addresses stay plain, so that a process with no key can list and erase it.
 
-const PRIVATE = ['payload', 'payloads', 'options', 'input'];
+const PRIVATE = ['payload', 'payloads', 'attributes', 'options', 'input'];
 
 function withPrivateValues(json: string, change: (value: never) => unknown): Definition {
   const definition = JSON.parse(json);

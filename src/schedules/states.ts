@@ -22,7 +22,7 @@ export async function readStates(
   tx: Tx,
   rows: readonly ScheduleRow[],
   own: readonly string[],
-): Promise<(row: ScheduleRow) => Pick<ScheduleView, 'state' | 'lastError'>> {
+): Promise<(row: ScheduleRow, isPaused: boolean) => Pick<ScheduleView, 'state' | 'lastError'>> {
   const [now, declared, held, lastErrorOf] = await Promise.all([
     readTime(tx),
     readDeclared(tx),
@@ -30,15 +30,15 @@ export async function readStates(
     readLastErrors(tx, rows),
   ]);
   const configured = new Set([...own, ...declared]);
-  const stateOf = (row: ScheduleRow): ScheduleView['state'] => {
+  const stateOf = (row: ScheduleRow, isPaused: boolean): ScheduleView['state'] => {
     if (!row.stored && !configured.has(row.name)) return 'removed';
-    if (held.has(row.name)) return 'held';
+    if (isPaused || held.has(row.name)) return 'held';
     if (row.nextAt + LATE_AFTER < now) return 'late';
     return lastErrorOf(row) ? 'failing' : 'active';
   };
-  return (row) => {
+  return (row, isPaused) => {
     const lastError = lastErrorOf(row);
-    return { state: stateOf(row), ...(lastError && { lastError }) };
+    return { state: stateOf(row, isPaused), ...(lastError && { lastError }) };
   };
 }
 

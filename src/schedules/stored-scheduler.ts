@@ -22,6 +22,7 @@ export class StoredScheduler {
   readonly #check: Repeat;
   #cancelTimer: Cancel | undefined;
   #stopListening: Cancel | undefined;
+  #hasSeenAny = false;
   #onLooked = () => {};
 
   /** `onRest` is called whenever nothing more is due. */
@@ -59,6 +60,11 @@ export class StoredScheduler {
     const { now, wakeAt, line } = await runtime.run(findNextDue, this.#lines);
     this.dueAt = wakeAt < NEVER ? runtime.clock.now() + wakeAt - now : Number.POSITIVE_INFINITY;
     this.#cancelTimer?.();
+    // The first may have been stored after this process was disarmed.
+    if (wakeAt < NEVER && !this.#hasSeenAny) {
+      await this.#context.disarm();
+      this.#hasSeenAny = true;
+    }
     if (line) {
       const due = await runtime.run(claimDue, line);
       if (due.length === 0) return LOCKED_WAIT;

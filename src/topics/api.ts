@@ -20,6 +20,7 @@ import {
 import type { MessagesApi, WriteOptions } from '../messages/types.js';
 import { laneSchema } from '../rules/schemas.js';
 import { keyed, keysOf, optOutKey } from '../runtime/address-keys.js';
+import { settleSubscriptions } from '../runtime/intents.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { discardCohorts } from './cohorts.js';
 import { importSubscribers } from './import-subscribers.js';
@@ -108,9 +109,10 @@ export async function topicsFeature(
     return { provider, owner, ...key };
   }
 
-  function readSubscriptions(given: SubscriptionQuery) {
+  async function readSubscriptions(given: SubscriptionQuery) {
     const { to, ...query } = validate(subscriptionsSchema, given);
     const address = to === undefined ? undefined : { to, keys: keysOf(runtime, to) };
+    await settleSubscriptions(runtime);
     return runtime.run(listSubscriptions, { ...query, address });
   }
 
@@ -174,8 +176,15 @@ export async function topicsFeature(
       await discardCohorts(runtime, cohorts);
     },
 
-    getTopic: async (name) => runtime.run(getTopic, nameOf(name)),
-    listTopics: async (query = {}) => runtime.run(listTopics, validate(pageSchema, query)),
+    async getTopic(name) {
+      await settleSubscriptions(runtime);
+      return runtime.run(getTopic, nameOf(name));
+    },
+
+    async listTopics(query = {}) {
+      await settleSubscriptions(runtime);
+      return runtime.run(listTopics, validate(pageSchema, query));
+    },
 
     subscribe: join as Api['subscribe'],
     unsubscribe: leave as Api['unsubscribe'],
@@ -185,6 +194,7 @@ export async function topicsFeature(
         importSchema,
         options,
       );
+      await settleSubscriptions(runtime);
       return importSubscribers(
         runtime,
         { topic: nameOf(topic), provider: await runtime.find(provider), label: cohort },
@@ -193,6 +203,7 @@ export async function topicsFeature(
     },
 
     async getSubscription(target) {
+      await settleSubscriptions(runtime);
       if (typeof target === 'string') {
         const key = ids.parseSubscription(target);
         return key && runtime.run(getSubscription, key);

@@ -12,6 +12,7 @@ import {
   type Extra,
   type Grant,
   type GrantedSlot,
+  parseExtra,
   payloadAt,
   publicationFor,
   publicationOf,
@@ -81,6 +82,7 @@ export type Skip = Pick<Unused, 'ending' | 'amended' | 'sealed'>;
 export class Call extends Link {
   written = false;
   timedOut = false;
+  trace: Extra['trace'];
   /** Its message has moved on. It keeps its slot, and what it returns is ignored. */
   abandoned = false;
   /** It has ignored its signal for as long as its timeout. */
@@ -219,4 +221,11 @@ function toSubscription(id: string, extra: Extra, now: number): DeliveredSubscri
 
 export function payloadOf({ batch, position }: Leased): string | undefined {
   return payloadAt(batch.contents, position, batch.span.owner);
+}
+
+const NO_EXTRA: Extra = {};
+
+export function extraOf({ batch, position }: Leased): Extra {
+  const stored = batch.contents.extras[position];
+  return stored ? parseExtra(stored) : NO_EXTRA;
 }

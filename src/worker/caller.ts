@@ -1,54 +1,26 @@
-import { once } from 'node:events';
-import type { Delivery, Reply } from '../adapters/adapter.js';
-import type { ResolvedProvider } from '../adapters/resolve.js';
+import type { Reply } from '../adapters/adapter.js';
 import { checkUnits } from '../adapters/resolve.js';
-import { Retry } from '../adapters/verdict-errors.js';
 import { Chain } from '../basics/chain.js';
 import type { Cancel } from '../basics/clock.js';
 import { must } from '../basics/errors.js';
 import { fromJson } from '../basics/json.js';
-import type { MaybeAsync } from '../basics/maybe-async.js';
-import { NEVER } from '../basics/time.js';
+import { cannotOpen } from '../basics/keyring.js';
 import { withinTrace } from '../basics/trace.js';
 import { validate } from '../basics/validate.js';
-import { type Extra, openAt, parseExtra, type ReportedReply, stepsOf } from '../core/index.js';
+import { type ReportedReply, stepsOf } from '../core/index.js';
 import type { Overtaken } from '../rules/blame/outages.js';
 import type { Units } from '../rules/cost.js';
 import type { PerLane } from '../rules/lanes.js';
 import { unitsSchema } from '../rules/schemas.js';
-import type { Runtime } from '../runtime/runtime.js';
+import type { AsyncRenders } from './async-renders.js';
 import { dealReplies } from './batch-replies.js';
-import type { Skip } from './call.js';
-import { Call, CallDelivery, type Leased, membersOf, payloadOf } from './call.js';
-import type { DatabaseTime } from './database-time.js';
-import { LateRenders } from './late-renders.js';
-import type { Personalise, Tools } from './prepare-delivery.js';
-import { prepareDelivery, type Ready } from './prepare-delivery.js';
+import { Call, extraOf, type Leased, membersOf, payloadOf } from './call.js';
+import type { CallerOptions } from './caller-options.js';
+import { type Answer, NO_CALL, Preparer } from './preparer.js';
 import { encodeReply, replyToError } from './replies.js';
-import type { Reporter } from './reporter.js';
-
-export interface CallerOptions {
-  runtime: Runtime;
-  provider: ResolvedProvider;
-  time: DatabaseTime;
-  reporter: Reporter;
-  personalise: Personalise;
-  /** A call has settled, with its reply unless it was abandoned, or something else is in the report. */
-  onChange(ended?: Leased, reply?: Reply<string> | string): void;
-}
-
-type Answer = Reply | Reply[];
-/** It gives nothing if its messages turn out to need no call. */
-type Deliver = () => MaybeAsync<Answer | typeof NO_CALL>;
-
-const NO_CALL = Symbol('no call');
 
 /** Bounds the cost of a failure, however many calls are under way. */
 const MOST_OVERTAKEN = 2048;
-const NO_EXTRA: Extra = {};
-const NO_DRY_RUN: Skip = {
-  ending: { state: 'failed', cause: 'rejected', detail: 'This provider has no dry run.' },
-};
 const HUNG: Reply = { verdict: 'unknown', detail: 'The call timed out, and did not stop when signalled.' };
 
 /** Makes one provider's calls, times them out and reports how they end. */
@@ -57,7 +29,7 @@ export class Caller {
   readonly busy: PerLane<number> = [0, 0, 0];
   readonly abandoned: PerLane<number> = [0, 0, 0];
   readonly #options: CallerOptions;
-  readonly #tools: Tools;
+  readonly #preparer: Preparer;
   /** Both in order of start. They share one timeout, so one timer serves them all. */
   readonly #onTime = new Chain<Call>();
   readonly #overdue = new Chain<Call>();
@@ -66,8 +38,12 @@ export class Caller {
 
   constructor(options: CallerOptions) {
     this.#options = options;
-    const lateRenders = new LateRenders(options.runtime.clock);
-    this.#tools = { ...options, lateRenders, onError: (error, call) => this.#reportError(error, [call]) };
+    this.#preparer = new Preparer(options, (error, call) => this.#reportError(error, [call]));
+  }
+
+  /** The calls that wait for their payloads. */
+  get renders(): AsyncRenders {
+    return this.#preparer.renders;
   }
 
   get overdue(): number {
@@ -86,28 +62,31 @@ export class Caller {
 
   /** Returns false if its messages were reported with no call. */
   start(leased: Leased, now: number): boolean {
-    const { runtime, provider } = this.#options;
+    const { runtime, provider, reporter } = this.#options;
     const call = new Call(leased, this.#calls++, now, runtime.clock.now(), this.#noteWritten);
-    const sealed = this.#open(leased);
-    const extra = extraOf(leased);
-    const deliver = leased.riders ? this.#prepareBatch(call) : this.#prepare(call, extra, sealed);
+    const deliver = this.#preparer.prepare(call);
     if (!deliver) return false;
 
     this.busy[leased.batch.span.lane]++;
     this.#onTime.add(call);
     this.#cancelTimer ??= runtime.clock.after(provider.timeout, this.#checkTimeouts);
-    this.#noteStart(leased, now);
+    reporter.callStarted(leased, now);
     const done = runtime.clock.simulation?.busy('call');
-    const onReply = (reply: Answer | typeof NO_CALL) => {
+    const onReply = (reply: Answer) => {
       this.#settle(call, reply);
       done?.();
     };
     const onError = (error: unknown) => {
+      // An adapter may need a stored value of its own, such as the key that SNS signs with.
+      if (cannotOpen(error) && !call.written && !call.aborted && !call.batch) {
+        reporter.unused({ ...leased, slot: undefined }, { sealed: error.message });
+        return onReply(NO_CALL);
+      }
       if (!call.aborted) this.#reportError(error, call.batch?.calls ?? [call]);
       onReply(replyToError(error, call));
     };
     try {
-      Promise.resolve(withinTrace(extra.trace, deliver)).then(onReply, onError);
+      Promise.resolve(withinTrace(call.trace, deliver)).then(onReply, onError);
     } catch (error) {
       onError(error);
     }
@@ -130,100 +109,6 @@ export class Caller {
     this.#cancelTimer = undefined;
   }
 
-  /** A message that is to end with no call needs no key. */
-  #open({ batch: { contents, span }, position }: Leased): Skip | undefined {
-    const sealed =
-      !contents.skips[position] && openAt(contents, position, span.owner, this.#options.runtime.keyring);
-    return sealed ? { sealed } : undefined;
-  }
-
-  #prepare(call: Call, extra: Extra, sealed: Skip | undefined): Deliver | undefined {
-    const prepared = sealed ?? prepareDelivery(call, extra, this.#tools);
-    if (!(prepared instanceof Promise)) return this.#deliverOne(call, extra, prepared);
-    return async () => {
-      const [ready] = await this.#awaitRenders(call, [prepared]);
-      const deliver = this.#deliverOne(call, extra, must(ready));
-      return deliver ? deliver() : NO_CALL;
-    };
-  }
-
-  #deliverOne(call: Call, { dryRun: isDry }: Extra, prepared: Ready): Deliver | undefined {
-    const { provider, reporter } = this.#options;
-    if (prepared instanceof CallDelivery)
-      return () => (isDry ? dryRun(provider, prepared) : provider.adapter.deliver(prepared));
-    reporter.unused(call.leased, prepared);
-    return undefined;
-  }
-
-  #prepareBatch(call: Call): Deliver | undefined {
-    const noteWritten = () => {
-      call.written = true;
-    };
-    const members = membersOf(call.leased).map(
-      (leased) => new Call(leased, call.serial, call.startedAt, call.timedFrom, noteWritten),
-    );
-    const prepared = members.map((member) => {
-      const sealed = this.#open(member.leased);
-      const extra = extraOf(member.leased);
-      return extra.dryRun ? NO_DRY_RUN : (sealed ?? prepareDelivery(member, extra, this.#tools));
-    });
-    if (!prepared.some((each) => each instanceof Promise))
-      return this.#deliverBatch(call, members, prepared as Ready[]);
-    call.batch = { calls: members, skipped: [] };
-    return async () => {
-      const deliver = this.#deliverBatch(call, members, await this.#awaitRenders(call, prepared));
-      return deliver ? deliver() : NO_CALL;
-    };
-  }
-
-  /** A message that is left out may be the one that counts for the call, so it is reported only when that has ended. */
-  #deliverBatch(call: Call, members: readonly Call[], prepared: readonly Ready[]): Deliver | undefined {
-    const { provider, reporter } = this.#options;
-    const batch: Call['batch'] = { calls: [], skipped: [] };
-    const deliveries: Delivery[] = [];
-    for (const [index, member] of members.entries()) {
-      const each = must(prepared[index]);
-      if (each instanceof CallDelivery) {
-        batch.calls.push(member);
-        deliveries.push(each);
-      } else batch.skipped.push([member.leased, each]);
-    }
-    call.batch = batch;
-    if (deliveries.length > 0) return () => must(provider.adapter.batch).deliver(deliveries);
-    for (const [leased, why] of batch.skipped) reporter.unused(leased, why);
-    return undefined;
-  }
-
-  /**
-   * An asynchronous `render` runs as part of the call, under its timeout, and the limit makes up for the late start.
-   * Where it cannot, or a message's time has run out meanwhile, the messages are given back.
-   */
-  async #awaitRenders(call: Call, rendering: readonly MaybeAsync<Ready>[]): Promise<Ready[]> {
-    const { time, reporter, onChange } = this.#options;
-    const prepared = await Promise.race([
-      Promise.all(rendering),
-      once(call.signal, 'abort').then(() => undefined),
-    ]);
-    if (!prepared || call.aborted) throw new Retry('Its payload was not made within the timeout.');
-    const [members, now] = [membersOf(call.leased), time.now()];
-    if (members.some((leased) => isTooLate(leased, call.leased, now)))
-      return prepared.map((each, index) => {
-        if (!(each instanceof CallDelivery)) return each;
-        this.#tools.lateRenders.keep(each, must(members[index]).batch.span.cost);
-        return {};
-      });
-    this.#noteStart(call.leased, now);
-    if (!reporter.isEmpty) onChange();
-    return prepared;
-  }
-
-  #noteStart(leased: Leased, now: number): void {
-    const { reporter } = this.#options;
-    reporter.started(leased, now);
-    if (leased.riders)
-      for (const rider of leased.riders) if (rider.batch.span.rider === 'first') reporter.started(rider, now);
-  }
-
   #reportError(error: unknown, calls: readonly Call[]): void {
     const { batch, id } = must(calls[0]).leased;
     const payloads = calls.map(({ leased }) => fromJson(payloadOf(leased)));
@@ -232,7 +117,7 @@ export class Caller {
     this.#options.runtime.reportError(event, calls.length > 1 ? [payloads, data] : [payloads[0], data[0]]);
   }
 
-  #settle(call: Call, answer: Answer | typeof NO_CALL): void {
+  #settle(call: Call, answer: Answer): void {
     const { provider, reporter, onChange } = this.#options;
     const { leased, batch } = call;
     const { lane } = leased.batch.span;
@@ -344,20 +229,4 @@ export class Caller {
       : undefined;
     onChange();
   };
-}
-
-function isTooLate({ batch: { span, lateAtMost } }: Leased, { slot }: Leased, now: number): boolean {
-  return (
-    now >= Math.min(span.expiresAt ?? NEVER, span.closesAt ?? NEVER) ||
-    (slot !== undefined && now > slot[0] + lateAtMost)
-  );
-}
-
-function extraOf({ batch, position }: Leased): Extra {
-  const stored = batch.contents.extras[position];
-  return stored ? parseExtra(stored) : NO_EXTRA;
-}
-
-function dryRun({ adapter }: ResolvedProvider, delivery: Delivery): Promise<Reply> | Reply {
-  return adapter.dryRun?.(delivery) ?? { verdict: 'rejected', detail: NO_DRY_RUN.ending?.detail };
 }

@@ -19,7 +19,7 @@ export class IntentWatch {
     });
   }
 
-  /** Resolves once what was committed before has been applied, so that the worker sends nothing that was cancelled. */
+  /** Resolves once what was committed before has been applied, so that the worker sends to nobody who has left. */
   async start(): Promise<void> {
     if (this.#runtime.dialect !== 'postgres') return;
     await settleIntents(this.#runtime);

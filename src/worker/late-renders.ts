@@ -1,8 +1,10 @@
 import type { Delivery } from '../adapters/adapter.js';
 import type { Clock } from '../basics/clock.js';
 import { MINUTE } from '../basics/time.js';
+import type { Leased } from './call.js';
 
-const KEPT_FOR = MINUTE;
+/** Thousands of other groups may have their turn before the message has its next. */
+const KEPT_FOR = 10 * MINUTE;
 const MAX_CHARACTERS = 32 * 2 ** 20;
 
 export interface Rendered {
@@ -32,7 +34,12 @@ export class LateRenders {
     this.#characters += payloadJson?.length ?? 0;
   }
 
+  has({ batch, id }: Leased): boolean {
+    return this.#byId.size > 0 && this.#byId.has(batch.formatId(id));
+  }
+
   take({ id, to }: Delivery): Rendered | undefined {
+    if (this.#byId.size === 0) return undefined;
     const kept = this.#remove(id);
     return kept && kept.to === to && kept.until > this.#clock.now() ? kept : undefined;
   }

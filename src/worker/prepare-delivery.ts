@@ -26,6 +26,9 @@ export interface Tools {
 
 export type Ready = CallDelivery | Skip;
 
+/** The message goes back to its queue as it was. */
+export const GIVE_BACK: Skip = {};
+
 /** What the adapter is to get, or why it gets nothing. It does the checks that no sender could. */
 export function prepareDelivery(call: Call, extra: Extra, tools: Tools): MaybeAsync<Ready> {
   const { batch, position } = call.leased;
@@ -33,6 +36,7 @@ export function prepareDelivery(call: Call, extra: Extra, tools: Tools): MaybeAs
   const ending = contents.skips[position];
   if (ending) return { ending };
   const given = new CallDelivery(call, extra, payloadOf(call.leased));
+  const kept = tools.lateRenders.take(given);
   if (!given.publication && !extra.unchecked && !span.digest) return given;
 
   const refuse = (error: unknown, doing = span.digest ? 'digest' : 'render'): Skip => {
@@ -51,7 +55,7 @@ export function prepareDelivery(call: Call, extra: Extra, tools: Tools): MaybeAs
     }
   };
   try {
-    const own = tools.lateRenders.take(given) ?? render(given, call, extra, tools);
+    const own = kept ?? render(given, call, extra, tools);
     return own instanceof Promise ? own.then(check, refuse) : check(own);
   } catch (error) {
     return refuse(error);

@@ -99,6 +99,7 @@ export class ProviderLoop {
   drain(giveUpAt: number): void {
     this.#phase = 'draining';
     this.#giveUpAt = giveUpAt;
+    this.#starter.caller.renders.giveUp();
     this.halt();
   }
 

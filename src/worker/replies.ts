@@ -4,12 +4,12 @@ import { VerdictError } from '../adapters/verdict-errors.js';
 import { messageOf } from '../basics/errors.js';
 import { fromJson, toJson } from '../basics/json.js';
 import { DAY } from '../basics/time.js';
-import { parseExtra, toRecord } from '../core/index.js';
+import { toRecord } from '../core/index.js';
 import { MAX_ADDRESSES } from '../rules/blame/scopes.js';
 import { URGENT } from '../rules/lanes.js';
 import { MAX_DETAIL, oneLine, safeDetail } from '../runtime/redact.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { type Call, payloadOf } from './call.js';
+import { type Call, extraOf, payloadOf } from './call.js';
 
 // Whatever an adapter returns or throws becomes plain, bounded data here, before it goes near the store.
 
@@ -77,8 +77,7 @@ function codeOf({ code }: Reply): Reply['code'] {
 }
 
 export function detailOf(detail: string, { leased }: Call): string {
-  const { data } = parseExtra(leased.batch.contents.extras[leased.position]);
-  return safeDetail(detail, fromJson(payloadOf(leased)), data);
+  return safeDetail(detail, fromJson(payloadOf(leased)), extraOf(leased).data);
 }
 
 /** Nothing is kept for a message whose payload is to be erased, which the reply may quote. */

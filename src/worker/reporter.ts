@@ -47,6 +47,13 @@ export class Reporter {
     if (slot && now - slot[0] > batch.tolerance) this.#report.late.push([batch.span.grp, slot, now]);
   }
 
+  /** As `started`, also for the other groups of a batch, each of which has a slot in its own limit. */
+  callStarted(leased: Leased, now: number): void {
+    this.started(leased, now);
+    if (leased.riders)
+      for (const rider of leased.riders) if (rider.batch.span.rider === 'first') this.started(rider, now);
+  }
+
   take(): Report {
     const report = { ...this.#report, leases: [...this.#leases] };
     this.#report = emptyReport();

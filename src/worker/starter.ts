@@ -15,7 +15,8 @@ import {
 } from '../rules/lanes.js';
 import type { Skip } from './call.js';
 import { type Leased, membersOf, toBatches } from './call.js';
-import { Caller, type CallerOptions } from './caller.js';
+import { Caller } from './caller.js';
+import type { CallerOptions } from './caller-options.js';
 import { UnderWayCounts } from './under-way.js';
 import { voidAt } from './void-slots.js';
 import { staleAt, WaitingRoom } from './waiting-room.js';
@@ -111,6 +112,7 @@ export class Starter {
   /** Gives back what has not started, of one group or of all. */
   giveBack(group?: string): void {
     this.#report(this.#waiting.remove(group));
+    this.caller.renders.doubt();
   }
 
   /** Frees the slots granted ahead for an urgent message, unless one is an urgent call's or comes before `from`. */
@@ -139,6 +141,7 @@ export class Starter {
   /** As `giveBack`, and also for whatever the turn under way may grant, since it has not heard the reason. */
   halt(group?: string): void {
     this.giveBack(group);
+    this.caller.renders.halt(group);
     if (group === undefined) this.#givenBack = true;
     else if (this.#givenBack !== true) this.#givenBack.add(group);
   }

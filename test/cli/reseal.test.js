@@ -23,5 +23,5 @@ test('reseal exits with 0 only once the old key can go', async () => {
   useKeys(next, old);
   expect(await gatun('reseal')).toBe('Resealed 1 value. Nothing needs any other key.');
   useKeys(next);
-  expect(JSON.parse(await gatun('reseal --json'))).toEqual({ resealed: 0, left: 0, unopened: 0 });
+  expect(await gatun('reseal --json')).toEqual({ resealed: 0, left: 0, unopened: 0 });
 });

@@ -1,10 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { createGatun, handler, queue, Retry, webhook, workflow } from 'gatun';
+import { createGatun, handler, queue, Rejected, Retry, webhook, workflow } from 'gatun';
 import { drain, fakeProvider, virtualClock } from 'gatun/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { newSecret, verifies } from '../endpoints/support.js';
+import { describeWith } from '../support/components.js';
 import { dump } from '../support/dump.js';
-import { onEachStore, sqlite } from '../support/stores.js';
+import { onEachStore, postgres, sqlite } from '../support/stores.js';
+import { begin } from './support.js';
 
 const newKey = () => randomBytes(32).toString('base64');
 const [OLD, NEXT] = [newKey(), newKey()];
@@ -243,6 +245,23 @@ onEachStore((store) => {
     await drain(mended);
     expect(got).toEqual([3, 1, 2]);
   });
+
+  test('so it does for a consumer that takes runs', async () => {
+    const [clock, place] = [virtualClock(), store.empty()];
+    const providers = { jobs: queue({ perGroup: { ordered: true } }) };
+    const open = (keys) => store.open({ ...place, clock, providers, encryption: { keys } });
+    const receive = async (gatun) =>
+      (await gatun.receive('jobs', { max: 10, runs: true })).map(({ payload }) => payload);
+    await (await open([OLD])).send('jobs', { group: 'a', payload: 1 });
+    const stranger = await open([NEXT]);
+    await stranger.sendMany('jobs', [
+      { group: 'a', payload: 2 },
+      { group: 'b', payload: 3 },
+    ]);
+    expect([await receive(stranger), await receive(stranger)]).toEqual([[3], []]);
+    await clock.advance('2s');
+    expect(await receive(await open([NEXT, OLD]))).toEqual([1, 2]);
+  });
 });
 
 test('a key is 32 bytes in base64 or hex, and no error quotes one', async () => {
@@ -265,4 +284,64 @@ test('a key is 32 bytes in base64 or hex, and no error quotes one', async () => 
   const [stolen] = (await dump(place)).join().match(/sealed:[^"]+/);
   await expect(reader.send('work', { options: stolen })).rejects.toMatchObject({ field: 'options' });
   expect((await reader.get((await reader.send('work', { payload: stolen })).id)).payload).toBe(stolen);
+});
+
+test("a message spends no attempt on a worker that cannot open its adapter's signing key", async () => {
+  const [clock, place] = [virtualClock(), sqlite.empty()];
+  const { adapter, settings } = handler(() => {}, { retry: { attempts: 1 } });
+  let host;
+  const open = async (given) => {
+    host = given;
+  };
+  const deliver = async () => (await host.signingKey()) && { verdict: 'sent' };
+  const providers = { signed: { settings, adapter: { ...adapter, open, deliver } } };
+  await (await sqlite.open({ ...place, clock, providers, encryption: { keys: [OLD] } })).signingKey();
+  const stranger = await sqlite.open({ ...place, clock, providers, encryption: { keys: [NEXT] } });
+  const { id } = await stranger.send('signed', {});
+  await stranger.startWorker();
+  await clock.advance('5s');
+  expect(await stranger.get(id)).toMatchObject({ state: 'waiting', attempts: [] });
+});
+
+describeWith('postgres', 'a reseal', () => {
+  test('undoes no erasure that meets it', async () => {
+    const place = postgres.empty();
+    const providers = { work: handler(() => {}), spare: handler(() => {}) };
+    const gatun = await postgres.open({ ...place, providers });
+    await gatun.send('work', { to: 'bob', fallback: [{ provider: 'spare', to: 'ada@example.com' }] });
+    // This stands for a batch of a reseal that has yet to commit.
+    const batch = await begin();
+    await batch.query(`UPDATE ${place.schema}.messages SET extra = extra || ' '`);
+    const erasing = gatun.erase({ to: 'ada@example.com' });
+    const blocked =
+      'SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))';
+    await expect
+      .poll(async () => (await batch.query(blocked)).rowCount, { timeout: 10_000 })
+      .toBeGreaterThan(0);
+    await batch.query('COMMIT');
+    await erasing;
+    expect(String(await dump(place))).not.toContain('ada@');
+  });
+
+  test('loses nothing beside two workers whose messages fall back', async () => {
+    const [place, got] = [postgres.empty(), []];
+    const providers = {
+      down: handler(() => Promise.reject(new Rejected('no')), { guard: false }),
+      work: handler(({ payload }) => got.push(payload) && { echo: payload }),
+    };
+    const open = (...keys) => postgres.open({ ...place, providers, encryption: { keys } });
+    const numbers = [...Array(300).keys()];
+    const { ids } = await (await open(OLD)).sendMany(
+      'down',
+      numbers.map((payload) => ({ payload: 'first', fallback: [{ provider: 'work', payload }] })),
+    );
+    const both = [await open(NEXT, OLD), await open(NEXT, OLD)];
+    const [{ left }] = await Promise.all([both[0].reseal(), ...both.map((each) => each.startWorker())]);
+    await drain(both[0]);
+    expect(got.sort((a, b) => a - b)).toEqual(numbers);
+    if (left > 0) await both[0].reseal();
+    const last = await open(NEXT);
+    expect(await last.reseal()).toEqual({ resealed: 0, left: 0, unopened: 0 });
+    expect(await last.get(ids[7])).toMatchObject({ payload: 7, result: { echo: 7 } });
+  });
 });

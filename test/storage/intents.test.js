@@ -142,6 +142,7 @@ describeWith('postgres', "a change in the caller's transaction", () => {
     const reader = { provider: 'jobs', to: 'ada' };
     await gatun.subscribe('news', reader, { transaction });
     await commit();
+    expect(await gatun.getTopic('news')).toMatchObject({ subscribers: 1 });
     expect(await gatun.getSubscription({ topic: 'news', ...reader })).toMatchObject({ to: 'ada' });
 
     await gatun.publish('news', { payload: 'unwanted' });

@@ -109,6 +109,14 @@ onEachStore((store) => {
     await resumed('stopped p0');
   });
 
+  test('a slow render keeps its place, however many groups wait', async () => {
+    const { gatun, clock, calls, renders } = await rendering(store, { concurrency: 2 }, () => 1000, 0);
+    for (const { to } of many(20, 'g')) await gatun.subscribe('news', { provider: 'work', to, group: to });
+    await gatun.publish('news', { payload: 'hi' });
+    await clock.advance('5500ms');
+    expect([calls.length >= 5, renders.length - calls.length <= 2]).toEqual([true, true]);
+  });
+
   test('in a batch, a render that hangs costs no other message an attempt', async () => {
     const settings = { size: 3, timeout: '1s', retry: { attempts: 1 } };
     const { gatun, clock, calls } = await rendering(

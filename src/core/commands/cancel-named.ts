@@ -1,5 +1,5 @@
 import { must } from '../../basics/errors.js';
-import { allOf, sql } from '../../store/sql.js';
+import { allOf, type Sql, sql } from '../../store/sql.js';
 import { BATCH, type Selection, type Tx } from '../operation.js';
 import { readIds, scopedReplaceKey, withAddress, withReplaceKey } from '../reads/message-indexes.js';
 import { madeBy, matching } from '../selection.js';
@@ -14,24 +14,28 @@ export interface Named extends Selection {
   after?: [key: string, id: number];
 }
 
+/** The messages that it names, as a condition on `messages`. */
+export function namedBy(named: Named): Sql {
+  const { provider, address, replaceKey, cutoff } = named;
+  const inTime = cutoff && madeBy(cutoff);
+  if (replaceKey === undefined)
+    return allOf(address !== undefined && withAddress(address).condition, matching(named), inTime);
+  // The key names the provider and address, which those of a message that has fallen back no longer do.
+  const scoped = scopedReplaceKey(replaceKey, provider, ...(address === undefined ? [] : [address]));
+  return allOf(withReplaceKey(scoped).condition, matching({ ...named, provider: undefined }), inTime);
+}
+
 /** Cancels one batch. A call under way is left to finish, and is not tried again. */
 export async function cancelNamed(tx: Tx, named: Named): Promise<{ count: number; next: Named['after'] }> {
   const { address, replaceKey, after: [key, id] = ['', 0] } = named;
-  const inTime = named.cutoff && madeBy(named.cutoff);
+  const which = namedBy(named);
   const found =
     replaceKey === undefined
       ? (
-          await readIds(tx.db, withAddress(must(address)), {
-            after: id,
-            order: 'ASC',
-            limit: BATCH,
-            which: allOf(matching(named), inTime),
-          })
+          await readIds(tx.db, withAddress(must(address)), { after: id, order: 'ASC', limit: BATCH, which })
         ).map((each): [string, number] => ['', each])
       : await tx.db.tuples<[string, number]>(sql`
-          SELECT replace_key, id FROM gatun.messages
-          WHERE ${withReplaceKey(scopedReplaceKey(replaceKey, named.provider, ...(address === undefined ? [] : [address]))).condition}
-            AND ${allOf(matching({ ...named, provider: undefined }), inTime)} AND (replace_key, id) > (${key}, ${id})
+          SELECT replace_key, id FROM gatun.messages WHERE ${which} AND (replace_key, id) > (${key}, ${id})
           ORDER BY replace_key, id LIMIT ${BATCH}`);
   const ids = found.map(([, each]) => each);
   return {

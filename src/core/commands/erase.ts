@@ -1,7 +1,7 @@
 import { groupBy } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
 import { parseId } from '../../basics/ids.js';
-import { among, type Sql, sql, update } from '../../store/sql.js';
+import { among, FOR_UPDATE, type Sql, sql, update } from '../../store/sql.js';
 import { callText, parseCalls, toCall } from '../call-record.js';
 import { type Extra, parseExtra } from '../contents.js';
 import { freeGroupSlots } from '../endings.js';
@@ -61,14 +61,19 @@ export function readTraces({ db }: Pick<Tx, 'db'>, ids: readonly number[]): Prom
   return db.all<Trace>(sql`${TRACE} WHERE id ${among(ids)}`);
 }
 
-/** Takes steps out of the fallback of a message of the locked provider. */
+/** A reseal rewrites `extra` without the provider's lock. */
+export function lockTraces({ db, provider }: Lock, ids: readonly number[]): Promise<Trace[]> {
+  return db.all<Trace>(sql`${TRACE} WHERE id ${among(ids)} AND provider || '' = ${provider} ${FOR_UPDATE}`);
+}
+
+/** Takes steps out of the fallback of a message of the locked provider. Its trace must be from `lockTraces`. */
 export function dropSteps({ db }: Lock, { id, extra }: Trace, positions: readonly number[]): void {
   const own = parseExtra(extra);
   const next = JSON.stringify({
     ...own,
     fallback: own.fallback?.filter((_, index) => !positions.includes(index)),
   });
-  db.write(sql`UPDATE gatun.messages SET extra = ${next} WHERE id = ${id} AND extra = ${extra}`);
+  db.write(sql`UPDATE gatun.messages SET extra = ${next} WHERE id = ${id}`);
 }
 
 /**

@@ -1,5 +1,5 @@
 import { must } from '../../basics/errors.js';
-import { among, FOR_UPDATE, insert, sql } from '../../store/sql.js';
+import { allOf, among, FOR_UPDATE, insert, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
 import { type IntentKind, operation, type Tx } from '../operation.js';
 import { lockProvider } from '../tables/ledger.js';
@@ -20,8 +20,6 @@ export interface Intent {
   input: unknown;
   /** A provider whose lock it needs. */
   provider?: string;
-  /** The messages that its transaction sent with lower ids are not admitted until it has been applied. */
-  holdsBelow?: number;
 }
 
 interface IntentRow extends Required<Omit<Intent, 'provider'>> {
@@ -35,17 +33,12 @@ const COLUMNS = {
   subject: 'text',
   kind: 'text',
   provider: 'text',
-  holdsBelow: 'int',
   input: 'text',
 } as const;
 
 export function recordIntents(db: Db, intents: readonly Intent[]): void {
   if (intents.length === 0) return;
-  const rows = intents.map(({ input, holdsBelow = 0, ...rest }) => ({
-    ...rest,
-    holdsBelow,
-    input: JSON.stringify(input),
-  }));
+  const rows = intents.map((intent) => ({ ...intent, input: JSON.stringify(intent.input) }));
   db.write(insert('intents', rows, COLUMNS, { xact: must(db.callersId) }));
   db.hint(INTENTS_HINT);
 }
@@ -74,11 +67,23 @@ export async function catchUpWith(tx: Tx, topics: readonly string[]): Promise<vo
 }
 
 /** The subjects of the oldest intents with ids `upTo` this, and the id of the newest of all. */
-export const findIntents = operation('core.findIntents', 'poll', async ({ db }, upTo: number) => {
-  const rows = await db.tuples<[subject: string, lastId: number]>(sql`
-    SELECT subject, (SELECT MAX(id) FROM gatun.intents) FROM gatun.intents WHERE id <= ${upTo} ORDER BY id LIMIT ${APPLIED_AT_ONCE}`);
-  return { subjects: [...new Set(rows.map(([subject]) => subject))], lastId: rows[0]?.[1] };
-});
+export const findIntents = operation(
+  'core.findIntents',
+  'poll',
+  async ({ db }, { upTo, cancelsToo }: { upTo: number; cancelsToo: boolean }) => {
+    const which = allOf(sql`id <= ${upTo}`, !cancelsToo && sql`subject <> ${MESSAGES_SUBJECT}`);
+    const rows = await db.tuples<[subject: string, lastId: number]>(sql`
+      SELECT subject, (SELECT MAX(id) FROM gatun.intents) FROM gatun.intents WHERE ${which} ORDER BY id LIMIT ${APPLIED_AT_ONCE}`);
+    return { subjects: [...new Set(rows.map(([subject]) => subject))], lastId: rows[0]?.[1] };
+  },
+);
+
+/** The inputs of the committed intents on a subject. */
+export async function readIntents<Input>(db: Db, subject: string): Promise<Input[]> {
+  if (db.dialect !== 'postgres') return [];
+  const rows = await db.tuples<[string]>(sql`SELECT input FROM gatun.intents WHERE subject = ${subject}`);
+  return rows.map(([input]) => JSON.parse(input));
+}
 
 export const applyIntents = operation('core.applyIntents', 'write', applySome);
 
@@ -100,10 +105,4 @@ async function applySome(tx: Tx, subjects: readonly string[]): Promise<void> {
     if (rest) unfinished.push({ ...row, input: JSON.stringify(rest) });
   }
   if (unfinished.length > 0) db.write(insert('intents', unfinished, { ...COLUMNS, id: 'int', xact: 'int' }));
-
-  const holding = rows.flatMap(({ xact, holdsBelow }) => (holdsBelow > 0 ? xact : []));
-  if (holding.length > 0) {
-    const freed = sql`SELECT DISTINCT provider FROM gatun.inbox WHERE xact ${among(holding)} AND xact IS NOT NULL`;
-    for (const [provider] of await db.tuples<[string]>(freed)) db.hint(provider);
-  }
 }

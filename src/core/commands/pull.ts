@@ -4,7 +4,7 @@ import { isoTime, NEVER, SECOND } from '../../basics/time.js';
 import { perLane } from '../../rules/lanes.js';
 import { catchUp, nextCatchUp } from '../catch-up.js';
 import { loadedAt } from '../contents.js';
-import { freeGroupSlots } from '../endings.js';
+import { freeGroupSlots, giveBack } from '../endings.js';
 import { Judge } from '../failures/judge.js';
 import { endLapsed } from '../failures/lapses.js';
 import { leaveSealed } from '../failures/still-sealed.js';
@@ -116,6 +116,9 @@ async function handOut(
   ]);
   const token = newSalt().toString(36);
   const messages: PullReply['messages'] = [];
+  const kept: Span[] = [];
+  /** Ordered groups whose later messages would overtake one that cannot be opened. */
+  const blocked = new Set<string>();
 
   for (const index of order) {
     const position = (nextPosition[index] as number)++;
@@ -125,8 +128,11 @@ async function handOut(
       continue;
     }
     const why = whySealed[position];
-    if (why) {
-      leaveSealed(ledger, span, why);
+    if (why || blocked.has(span.grp)) {
+      kept.push(span);
+      if (why && !blocked.has(span.grp)) leaveSealed(ledger, span, why);
+      else giveBack(ledger, span);
+      if (ledger.groups.get(span.grp).givesRun) blocked.add(span.grp);
       continue;
     }
     const { number = 0, firstAt = now } = span.attempts?.receive ?? {};
@@ -139,7 +145,7 @@ async function handOut(
       firstReceivedAt: isoTime(firstAt),
     });
   }
-  await freeGroupSlots(ledger, [...skipped, ...each.filter((_, position) => whySealed[position])]);
+  await freeGroupSlots(ledger, [...skipped, ...kept]);
   await judge.conclude();
   return messages;
 }

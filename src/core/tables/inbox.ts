@@ -1,7 +1,7 @@
 import { must } from '../../basics/errors.js';
 import { NEVER } from '../../basics/time.js';
 import { type LaneIndex, type PerLane, perLane, URGENT } from '../../rules/lanes.js';
-import { among, ByDialect, insert, sql } from '../../store/sql.js';
+import { among, insert, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
 import { newsHint } from '../hints.js';
 import { BATCH } from '../operation.js';
@@ -74,13 +74,7 @@ export function appendToInbox(db: Db, given: readonly NewInboxRow[]): void {
       spans,
     };
   });
-  if (rows.length > 0)
-    db.write(
-      insert('inbox', rows, INBOX_TYPES, {
-        acceptedAt: db.time,
-        ...(db.callersId && { xact: db.callersId }),
-      }),
-    );
+  if (rows.length > 0) db.write(insert('inbox', rows, INBOX_TYPES, { acceptedAt: db.time }));
 }
 
 export function hintAt(db: Db, { provider, lane, arrivals }: NewInboxRow): void {
@@ -111,19 +105,12 @@ export function toSpans({ provider, lane, arrivals }: NewInboxRow, acceptedAt: n
 /** No message of a row is due before this. The index `inbox_in_order` has the same expression. */
 const EARLIEST = sql`(CASE WHEN send_at < accepted_at THEN send_at ELSE accepted_at END)`;
 
-/** A cancel in the sender's transaction may concern the row, which therefore waits until that has been applied. */
-const AWAITS_NO_INTENT = new ByDialect({
-  sqlite: sql`TRUE`,
-  postgres: sql`(xact IS NULL OR NOT EXISTS (
-    SELECT 1 FROM gatun.intents WHERE intents.xact = inbox.xact AND holds_below > last_id OFFSET 0))`,
-});
-
 type FrontRow = [lastId: number, size: number, lane: LaneIndex, rank: number];
 
 /** The first rows, urgent first. Rows leave by being deleted: a cursor would pass over a transaction that commits late. */
 export function readInboxFront(db: Db, provider: string): Promise<FrontRow[]> {
   return db.tuples(sql`
-    SELECT last_id, size, lane, ${EARLIEST} FROM gatun.inbox WHERE provider = ${provider} AND ${AWAITS_NO_INTENT}
+    SELECT last_id, size, lane, ${EARLIEST} FROM gatun.inbox WHERE provider = ${provider}
     ORDER BY lane, ${EARLIEST}, last_id LIMIT ${BATCH}`);
 }
 

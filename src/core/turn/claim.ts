@@ -20,9 +20,7 @@ import { earliest } from '../catch-up.js';
 import { addDigestPayloads, fixMembers } from '../digests.js';
 import { mayDivert } from '../failures/fallback-times.js';
 import { Judge } from '../failures/judge.js';
-import { skipSuppressed } from '../failures/suppressions.js';
 import { BATCH } from '../operation.js';
-import { skipReplaced } from '../replacing.js';
 import type { Ledger } from '../tables/ledger.js';
 import { loadMessages, readContents } from '../tables/messages.js';
 import { busyCalls, type Registration } from '../tables/provider-state.js';
@@ -41,6 +39,7 @@ import { updatePlaces } from './places.js';
 import type { Ask, Grant } from './protocol.js';
 import { renderersFor } from './renderers.js';
 import { Screen } from './screen.js';
+import { findSkips } from './skips.js';
 import { rejoin } from './stopped-addresses.js';
 
 export interface Claimed {
@@ -187,8 +186,7 @@ export async function claim(ledger: Ledger, ask: Ask, others: readonly Registrat
   ]);
   if (grant && contents)
     await Promise.all([
-      skipSuppressed(ledger, grant.spans, contents, policy.identity),
-      skipReplaced(ledger, grant.spans, contents),
+      findSkips(ledger, grant.spans, contents, policy.identity),
       addDigestPayloads(ledger, grant.spans, contents),
     ]);
 

@@ -1,0 +1,41 @@
+import { among, sql } from '../../store/sql.js';
+import { type Named, namedBy } from '../commands/cancel-named.js';
+import { MESSAGES_SUBJECT, readIntents } from '../commands/intents.js';
+import type { Contents } from '../contents.js';
+import type { Lock } from '../operation.js';
+import { matches } from '../selection.js';
+import { cancelledBy, carriedBy, firstId, idsOf, type Span } from '../span.js';
+
+/** How far a cancel of many has come. What publications have yet to make goes first. */
+export type CancelProgress = { selection: Named; stage: 'unmade' | 'made'; after: number };
+/** The input of a cancel's intent. */
+export type PendingCancel = { id: number; author: string } | CancelProgress;
+
+/** Marks those in `contents` whose cancel has been committed, and not yet applied. A digest goes only as a whole. */
+export async function skipCancelled({ db }: Lock, spans: readonly Span[], contents: Contents): Promise<void> {
+  const cancels = await readIntents<PendingCancel>(db, MESSAGES_SUBJECT);
+  if (cancels.length === 0) return;
+  const ids = idsOf([...spans, ...spans.flatMap(carriedBy)]);
+  const addresses = new Set(contents.addresses);
+  const mayConcern = (named: Named) =>
+    named.replaceKey !== undefined ||
+    ((named.address === undefined || addresses.has(named.address)) &&
+      spans.some((span) => matches(span, named)));
+
+  const authors = new Map<number, string | undefined>();
+  await Promise.all(
+    cancels.map(async (cancel) => {
+      if ('id' in cancel) authors.set(cancel.id, cancel.author);
+      else if (mayConcern(cancel.selection)) {
+        const found = sql`SELECT id FROM gatun.messages WHERE id ${among(ids)} AND ${namedBy(cancel.selection)}`;
+        for (const [id] of await db.tuples<[number]>(found)) authors.set(id, cancel.selection.author);
+      }
+    }),
+  );
+  let position = 0;
+  for (const span of spans) {
+    const isWhole = carriedBy(span).every(({ lastId }) => authors.has(lastId));
+    for (let id = firstId(span); id <= span.lastId; id++, position++)
+      if (isWhole && authors.has(id)) contents.skips[position] = cancelledBy(authors.get(id));
+  }
+}
