@@ -248,7 +248,10 @@ export {
 export { MAX_DIGEST_BYTES } from './digests.js';
 export { alertSealed } from './failures/still-sealed.js';
 export type { Cutoff } from './operation.js';
+export type { CancelProgress, PendingCancel } from './reads/pending-cancels.js';
+export { findCancelling, readPendingCancels } from './reads/pending-cancels.js';
 export { openAt, resealExtra, type Treatment, treatExtra } from './sealing.js';
+export { idsOf } from './span.js';
 export { forgetEarlierAddresses } from './tables/earlier-addresses.js';
 export { toGate } from './tables/groups.js';
 export {
@@ -286,4 +289,3 @@ export {
 export { queueKey } from './tables/queues.js';
 export { SEALED_MESSAGE_COLUMNS } from './tables/sealed-columns.js';
 export { type Doubted, mayStillStart } from './turn/may-still-start.js';
-export type { CancelProgress, PendingCancel } from './turn/pending-cancels.js';

@@ -189,4 +189,24 @@ describeWith('postgres', "a change in the caller's transaction", () => {
     await gatun.startWorker();
     expect((await gatun.listSubscriptions()).items).toMatchObject([{ data: 'hush' }]);
   });
+
+  test('frees the dedupe keys of what it cancels at once, and undoes no later opt-out', async () => {
+    const { gatun, take } = await working({ worker: false });
+    const deduped = (payload) => ({ group: 'acme', payload, dedupe: { key: 'k', for: '1h' } });
+    await gatun.subscribe('news', { provider: 'api' });
+    await gatun.send('api', deduped('old message'));
+    await gatun.publish('news', deduped('old publication'));
+    const transaction = await begin();
+    await gatun.cancel({ provider: 'api', group: 'acme' }, { transaction });
+    await gatun.send('api', deduped('new message'), { transaction });
+    await gatun.subscribe('offers', { provider: 'api', to: 'ada', optedIn: true }, { transaction });
+    await transaction.query('COMMIT');
+    await gatun.publish('news', deduped('new publication'));
+    await gatun.optOut({ provider: 'api', to: 'ada' });
+
+    await gatun.startWorker();
+    await gatun.publish('offers', {});
+    await drain(gatun);
+    expect(take().sort()).toEqual(['new message', 'new publication']);
+  });
 });

@@ -6,6 +6,7 @@ import { ID_BLOCK } from '../../store/store.js';
 import { admit } from '../catch-up.js';
 import { operation, readTime } from '../operation.js';
 import { locate } from '../reads/locate.js';
+import { findCancelling, readPendingCancels } from '../reads/pending-cancels.js';
 import { idsOf, isOverdue } from '../span.js';
 import {
   type Arrival,
@@ -152,13 +153,10 @@ function toArrival(alike: Alike, lastId: number, count: number, salt: number): A
 /** Those of these messages that will never be sent, because they are cancelled or past their time. */
 async function findWithdrawn(db: Db, publicIds: readonly string[]): Promise<string[]> {
   const tx = { db, locks: new Map() };
-  const [now, located] = await Promise.all([
-    readTime(tx),
-    locate(
-      tx,
-      publicIds.map((id) => must(parseId('msg', id)).id),
-    ),
-  ]);
+  const ids = publicIds.map((id) => must(parseId('msg', id)).id);
+  // An intent that is applied meanwhile must show in one of the two, so it is read first.
+  const [cancels, now, located] = await Promise.all([readPendingCancels(db), readTime(tx), locate(tx, ids)]);
+  const cancelling = await findCancelling(db, cancels, ids);
   const leases = located.some(({ span, outcome }) => !span && !outcome) ? await readLeases(db) : [];
   const recalled = new Set(idsOf(leases.flatMap(({ spans }) => spans).filter(({ cancelled }) => cancelled)));
   return located
@@ -166,8 +164,8 @@ async function findWithdrawn(db: Db, publicIds: readonly string[]): Promise<stri
       outcome
         ? outcome.state === 'cancelled' || outcome.state === 'expired'
         : span
-          ? isOverdue(span, now)
-          : recalled.has(id),
+          ? isOverdue(span, now) || cancelling.has(id)
+          : recalled.has(id) || cancelling.has(id),
     )
     .map(({ id, salt }) => formatId('msg', salt, id));
 }

@@ -1,9 +1,9 @@
 import type { Contents } from '../contents.js';
 import { skipSuppressed } from '../failures/suppressions.js';
+import { skipCancelled } from '../reads/pending-cancels.js';
 import { skipReplaced } from '../replacing.js';
 import type { Span } from '../span.js';
 import type { Ledger } from '../tables/ledger.js';
-import { skipCancelled } from './pending-cancels.js';
 
 /** Marks in `contents` the messages that must end with no call. `identity` is that of the provider's account. */
 export async function findSkips(

@@ -1,4 +1,5 @@
 import { among, sql } from '../../store/sql.js';
+import type { Db } from '../../store/store.js';
 import { type Named, namedBy } from '../commands/cancel-named.js';
 import { MESSAGES_SUBJECT, readIntents } from '../commands/intents.js';
 import type { Contents } from '../contents.js';
@@ -11,17 +12,18 @@ export type CancelProgress = { selection: Named; stage: 'unmade' | 'made'; after
 /** The input of a cancel's intent. */
 export type PendingCancel = { id: number; author: string } | CancelProgress;
 
-/** Marks those in `contents` whose cancel has been committed, and not yet applied. A digest goes only as a whole. */
-export async function skipCancelled({ db }: Lock, spans: readonly Span[], contents: Contents): Promise<void> {
-  const cancels = await readIntents<PendingCancel>(db, MESSAGES_SUBJECT);
-  if (cancels.length === 0) return;
-  const ids = idsOf([...spans, ...spans.flatMap(carriedBy)]);
-  const addresses = new Set(contents.addresses);
-  const mayConcern = (named: Named) =>
-    named.replaceKey !== undefined ||
-    ((named.address === undefined || addresses.has(named.address)) &&
-      spans.some((span) => matches(span, named)));
+/** The cancels that have been committed, or made in this transaction, and not yet applied. */
+export function readPendingCancels(db: Db): Promise<PendingCancel[]> {
+  return readIntents(db, MESSAGES_SUBJECT);
+}
 
+/** By id: who is cancelling each of these messages. `mayConcern` spares the search for a cancel that cannot. */
+export async function findCancelling(
+  db: Db,
+  cancels: readonly PendingCancel[],
+  ids: readonly number[],
+  mayConcern: (named: Named) => boolean = () => true,
+): Promise<Map<number, string | undefined>> {
   const authors = new Map<number, string | undefined>();
   await Promise.all(
     cancels.map(async (cancel) => {
@@ -32,6 +34,20 @@ export async function skipCancelled({ db }: Lock, spans: readonly Span[], conten
       }
     }),
   );
+  return authors;
+}
+
+/** Marks those in `contents` whose cancel has been committed, and not yet applied. A digest goes only as a whole. */
+export async function skipCancelled({ db }: Lock, spans: readonly Span[], contents: Contents): Promise<void> {
+  const cancels = await readPendingCancels(db);
+  if (cancels.length === 0) return;
+  const ids = idsOf([...spans, ...spans.flatMap(carriedBy)]);
+  const addresses = new Set(contents.addresses);
+  const mayConcern = (named: Named) =>
+    named.replaceKey !== undefined ||
+    ((named.address === undefined || addresses.has(named.address)) &&
+      spans.some((span) => matches(span, named)));
+  const authors = await findCancelling(db, cancels, ids, mayConcern);
   let position = 0;
   for (const span of spans) {
     const isWhole = carriedBy(span).every(({ lastId }) => authors.has(lastId));
