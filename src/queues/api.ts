@@ -11,8 +11,8 @@ import { ACCEPTED_RECEIPTS, BATCH, parseReceipt, pollProviders, pull } from '../
 import type { Runtime } from '../runtime/runtime.js';
 import type { Topics } from '../topics/types.js';
 import { Catalogue } from './catalogue.js';
+import { clearDeleted } from './clear-deleted.js';
 import { Consumer } from './consumer.js';
-import { clearDeleted } from './deletion.js';
 import { Exchange } from './exchange.js';
 import { purgeBatch } from './purge.js';
 import { MAX_PULLED } from './receiver.js';

@@ -1,5 +1,3 @@
-import { queue as newQueue } from '../adapters/queue.js';
-import { resolveProvider } from '../adapters/resolve.js';
 import { DAY } from '../basics/time.js';
 import {
   deletedQueues,
@@ -12,12 +10,11 @@ import {
   type QueueTerms,
   type Tx,
 } from '../core/index.js';
-import type { Runtime } from '../runtime/runtime.js';
 import { Marks } from '../store/marks.js';
 import { among, FOR_UPDATE, forEach, sql } from '../store/sql.js';
 import { cancelUnmadeDeliveries } from '../topics/cancel-unmade.js';
 import { changeSubscriptions } from '../topics/change-subscriptions.js';
-import { discardCohorts, dropCohorts } from '../topics/cohorts.js';
+import { dropCohorts } from '../topics/cohorts.js';
 import { extraOf, mayHave, type SubscriptionRow } from '../topics/rows.js';
 
 // A sender takes no lock, so a message can still arrive after its queue was deleted: from a process that has not
@@ -37,25 +34,6 @@ export const awaited = new Marks(
 
 const NO_QUEUE: Ending = { state: 'failed', cause: 'rejected', detail: 'The queue did not exist.' };
 const DELETED: Ending = { state: 'cancelled', detail: 'The queue was deleted.' };
-
-/** Empties these queues that do not exist, and ends the subscriptions that do not outlive them. */
-export async function clearDeleted(runtime: Runtime, queues: readonly string[]): Promise<void> {
-  const { renders, categories } = runtime;
-  for (const queue of queues) {
-    const { policy } = resolveProvider(queue, newQueue());
-    for (let more = true; more; ) {
-      const cleared = await runtime.run(clearBatch, {
-        provider: queue,
-        policy,
-        renders,
-        categories,
-        visibility: 0,
-      });
-      await discardCohorts(runtime, cleared.cohorts);
-      more = cleared.more;
-    }
-  }
-}
 
 export const clearBatch = operation('queues.clearDeleted', 'write', async (tx, terms: QueueTerms) => {
   const { provider } = terms;

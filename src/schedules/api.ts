@@ -7,9 +7,10 @@ import type { Lane } from '../rules/lanes.js';
 import { definitionSchema, toDefinitionJson } from './definition.js';
 import { register } from './operations.js';
 import { type ActionContext, prepareAction } from './prepare-action.js';
+import { type PreparedSchedule, prepareSchedule } from './prepare-stored.js';
 import { getSchedule, listSchedules, pageSchedules } from './read.js';
 import { Scheduler } from './scheduler.js';
-import { deleteSchedule, type PreparedSchedule, prepareSchedule, putSchedules } from './stored.js';
+import { deleteSchedule, putSchedules } from './stored.js';
 import type { ScheduleQuery, SchedulesApi } from './types.js';
 
 /** Schedules that share a commit stop being gathered at either size. */

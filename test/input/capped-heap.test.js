@@ -56,7 +56,9 @@ test('no operation in the OpenAPI document can be given enough values to end the
       for (const [field, schema] of Object.entries(properties)) {
         const excess = { array: numbers, object: keys }[resolve(schema).type];
         if (!excess) continue;
-        const others = required.filter((name) => name !== field).map((name) => `"${name}":"x",`);
+        const others = required
+          .filter((name) => name !== field)
+          .map((name) => `"${name}":"${resolve(properties[name]).enum?.[0] ?? 'x'}",`);
         const { status, reply } = await attempt(`{${others.join('')}"${field}":${excess}}`);
         expect([400, 413], `${operationId} ${field}: ${reply}`).toContain(status);
         expect(JSON.parse(reply).field).toMatch(new RegExp(`^${field}`));

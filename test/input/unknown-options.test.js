@@ -102,10 +102,11 @@ test('every operation refuses an unknown query parameter or field, and a paramet
   const { request, document } = await serve(await sqlite.open({ providers }));
   const fieldOf = async (line, body) => (await (await request(line, { body })).json()).field;
   for (const [path, operations] of Object.entries(document.paths)) {
-    for (const [method, { operationId, requestBody, security }] of Object.entries(operations)) {
+    for (const [method, { parameters = [], requestBody, security }] of Object.entries(operations)) {
       if (security.length === 0) continue;
       const line = `${method.toUpperCase()} ${path.replace(/{\w+}/g, 'jobs')}`;
-      const needed = operationId === 'importSubscribers' ? '&provider=jobs' : '';
+      const required = parameters.filter((each) => each.required && each.in === 'query');
+      const needed = required.map(({ name }) => `&${name}=jobs`).join('');
       expect(await fieldOf(`${line}?typo=1${needed}`), line).toBe('typo');
       if (method !== 'get' && !requestBody) expect(await fieldOf(line, '{"typo":1}'), line).toBe('typo');
     }

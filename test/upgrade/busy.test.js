@@ -132,10 +132,12 @@ onEachStore((store) => {
       // Amazon scopes the id to the queue, so it holds in another group too.
       for (const MessageGroupId of ['acme', 'globex']) {
         const repeat = { QueueUrl, MessageBody: 'Again', MessageGroupId, MessageDeduplicationId: 'order-1' };
-        expect((await sqs.send(new SendMessageCommand(repeat))).MessageId).toBe(facts.fifoId);
+        const { MessageId } = await sqs.send(new SendMessageCommand(repeat));
+        expect((await gatun.get(MessageId)).id).toBe(facts.fifoId);
       }
       const { Messages } = await sqs.send(new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: 10 }));
-      expect(Messages).toMatchObject([{ MessageId: facts.fifoId, Body: 'Order' }]);
+      expect(Messages).toMatchObject([{ Body: 'Order' }]);
+      expect((await gatun.get(Messages[0].MessageId)).id).toBe(facts.fifoId);
     });
     expect(ids(await everything(gatun.listMessages))).toEqual(ids(before.messages));
   });
