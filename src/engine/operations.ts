@@ -46,7 +46,17 @@ import { probeWrite } from './storage-health.js';
 
 /** Every transaction. They run in the storage thread on SQLite, which finds them here by name. */
 export const OPERATIONS: readonly AnyOperation[] = [
-  ...[append, appendReplacing, takeTurn, mayStillStart, pollProviders, findUnattended, attend, pull, settleAndPull],
+  ...[
+    append,
+    appendReplacing,
+    takeTurn,
+    mayStillStart,
+    pollProviders,
+    findUnattended,
+    attend,
+    pull,
+    settleAndPull,
+  ],
   ...[announce, checkFormat, loadIdKey, probeWrite, readStatus, prune, pruneFailed],
   ...[recordIntent, findIntents, applyIntents],
   ...messageOperations,

@@ -58,8 +58,11 @@ onEachStore((store) => {
     await gatun.pause({ schedule: 'paused' });
     await gatun.pause({ provider: 'push', group: 'held' });
     await clock.advance('2m');
-    await gatun.putSchedule('edited', sending('new'));
-    await gatun.putSchedule('moved', sending('moved', { cron: '30 3 * * *', timezone: 'Europe/Berlin' }));
+    await gatun.putSchedule('edited', sending('new', { group: 'edited' }));
+    await gatun.putSchedule(
+      'moved',
+      sending('moved', { group: 'moved', cron: '30 3 * * *', timezone: 'Europe/Berlin' }),
+    );
     expect([await gatun.deleteSchedule('deleted'), await gatun.deleteSchedule('deleted')]).toEqual([
       { deleted: true },
       { deleted: false },
