@@ -9,6 +9,7 @@ import {
   type Settling,
   settleAndPull,
 } from '../core/index.js';
+import { settleSubscriptions } from '../runtime/intents.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Receiver } from './receiver.js';
 
@@ -19,11 +20,13 @@ export class Channel {
 
   constructor(runtime: Runtime, findTerms: () => Promise<QueueTerms>) {
     this.#commits = new GroupCommit(runtime.clock, async (asked) => {
+      // The receiver asks for one pull at a time.
+      const want = asked.find((each) => 'max' in each);
+      if (want) await settleSubscriptions(runtime);
       const { stood, pulled } = await runtime.run(settleAndPull, {
         terms: await findTerms(),
         settlements: asked.filter((each) => 'receipts' in each),
-        // The receiver asks for one pull at a time.
-        want: asked.find((each) => 'max' in each),
+        want,
       });
       return asked.map((each) => must('receipts' in each ? stood.shift() : pulled));
     });
