@@ -20,13 +20,12 @@ export class Channel {
 
   constructor(runtime: Runtime, findTerms: () => Promise<QueueTerms>) {
     this.#commits = new GroupCommit(runtime.clock, async (asked) => {
-      // The receiver asks for one pull at a time.
-      const want = asked.find((each) => 'max' in each);
-      if (want) await settleSubscriptions(runtime);
+      if (asked.some((each) => 'max' in each)) await settleSubscriptions(runtime);
       const { stood, pulled } = await runtime.run(settleAndPull, {
         terms: await findTerms(),
         settlements: asked.filter((each) => 'receipts' in each),
-        want,
+        // The receiver asks for one pull at a time.
+        want: asked.find((each) => 'max' in each),
       });
       return asked.map((each) => must('receipts' in each ? stood.shift() : pulled));
     });
