@@ -2,7 +2,9 @@
 import { leavesWaiting } from './history.js';
 import { clip, FOREVER, overlapOf, union, without } from './periods.js';
 import {
+  costOf,
   groupBy,
+  HOLD_DELAY,
   JITTER,
   LANES,
   LOOKAHEAD,
@@ -37,6 +39,17 @@ function fullPeriods(calls, { max, length }, cost, longest = length) {
       if (room < 0) return [[at, calls[index].at + kept(length) + COARSENESS * longest]];
     }
     return [];
+  });
+}
+
+/** A group that uses little of its limit may start a call late, so its slot one window later is held back in advance. */
+function heldBackPeriods(settings, calls, [shortest], cost) {
+  if (settings.limit.length > 0 || !shortest || shortest.length > PACED_UP_TO) return [];
+  const { max, length } = shortest;
+  return calls.flatMap(({ at }, first) => {
+    if (costOf(calls.slice(0, first + 1).filter((call) => call.at > at - length)) > max / 4) return [];
+    const last = calls.find((_, index) => costOf(calls.slice(first, index + 1)) + cost > max);
+    return last ? [[last.at, at + kept(length) + HOLD_DELAY]] : [];
   });
 }
 
@@ -84,7 +97,9 @@ export function boundPeriods({ settings, calls, messages, groups }, { lane, grou
     limit: [
       ...limited(calls, settings.limit),
       ...ofGroup(({ limit }) =>
-        limit.some(mayRunOut) ? [[-FOREVER, FOREVER]] : limited(group.calls, limit),
+        limit.some(mayRunOut)
+          ? [[-FOREVER, FOREVER]]
+          : [...limited(group.calls, limit), ...heldBackPeriods(settings, group.calls, limit, cost)],
       ),
     ],
     concurrency: [
@@ -127,6 +142,7 @@ function groupBlocks(settings, { calls, messages, rules: history }, lane) {
     const inLane = ordered ? messages.filter((message) => message.lane === lane) : [];
     const blocks = [
       ...limit.flatMap((window) => fullPeriods(before, windowFor(window, settings, lane), cost, longest)),
+      ...heldBackPeriods(settings, before, limit, cost),
       ...busyPeriods(before, concurrency),
     ];
     return [

@@ -45,7 +45,6 @@ export {
 export {
   CALLER,
   DIRECT,
-  EVENTS_LANE,
   EVENTS_TOPIC,
   feedOf,
   groupOfScope,
@@ -268,6 +267,7 @@ export {
   SOURCE_SCOPES,
 } from './tables/holds.js';
 export { claimFor, claimKeys, freeDedupeKeys, type Key, redirectKey } from './tables/keys.js';
+export { readLeasesBefore } from './tables/leases.js';
 export { lockProvider } from './tables/ledger.js';
 export { readAddresses, readContents } from './tables/messages.js';
 export { callOf } from './tables/outcomes.js';

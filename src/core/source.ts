@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Subject } from '../rules/blame/scopes.js';
-import { type LaneIndex, laneIndex } from '../rules/lanes.js';
+import type { LaneIndex } from '../rules/lanes.js';
 
 /** Where messages come from. Each source has queues of its own, and holds match on its fields. */
 export interface Source {
@@ -50,7 +50,6 @@ export const CALLER: Owner = { kind: 'caller' };
 
 /** The topic that carries Gatun's own events. */
 export const EVENTS_TOPIC = 'gatun.events';
-export const EVENTS_LANE = laneIndex('normal');
 
 /** The same text for equal sources, and empty for `DIRECT`. Queues are stored under it. */
 export function sourceKey(source: Source): string {

@@ -125,7 +125,7 @@ export interface Attempts {
   readonly erased?: boolean;
   /** The id of the message that replaced it while it was leased. */
   readonly replacedBy?: string;
-  /** Who cancelled it while it was leased. */
+  /** Who cancelled it while it was leased or pulled. */
   readonly cancelledBy?: string;
   /** Set while it waits for its receipt, which is from its `rank` on. */
   readonly sent?: Sent;

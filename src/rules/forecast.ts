@@ -39,12 +39,16 @@ export function forecast(
   const upTo = (time: number) => others.filter(({ dueAt = 0, queue }) => dueAt <= time || !queue);
   const latestAmong = (rivals: Work[]) =>
     timeFor(own, competing(own, rivals, shares, 'most'), capacity, 'most') + capacity.mayAdd;
-  const latest = latestAmong(upTo(now + 2 * latestAmong(upTo(now))));
+  const due = upTo(now);
+  const amongDue = latestAmong(due);
+  // Others may become due before it is done.
+  const dueSoon = upTo(now + 2 * amongDue);
+  const latest = dueSoon.length > due.length ? latestAmong(dueSoon) : amongDue;
 
   const stays = ({ deadline = NEVER }: Work) => deadline > now + latest;
   const staying = own.filter(stays);
   if (staying.length === 0) return undefined;
-  const certain = upTo(now).filter((work) => work.queue && stays(work) && !isBounded(work.gate));
+  const certain = due.filter((work) => work.queue && stays(work) && !isBounded(work.gate));
   const soonest = timeFor(staying, competing(staying, certain, shares, 'least'), capacity, 'least');
 
   const lastCall = (side: Side) => (moment === 'end' ? callTime(capacity, 1, side) : 0);
@@ -102,8 +106,9 @@ function competing(
   return [...beside, ...above, ...below];
 }
 
-function scaled(all: readonly Work[], factor: number): Work[] {
-  return factor > 0 ? all.map((work) => ({ ...work, count: work.count * Math.min(1, factor) })) : [];
+function scaled(all: readonly Work[], factor: number): readonly Work[] {
+  if (factor >= 1) return all;
+  return factor > 0 ? all.map((work) => ({ ...work, count: work.count * factor })) : [];
 }
 
 function timeFor(own: readonly Work[], rivals: readonly Work[], capacity: Capacity, side: Side): number {

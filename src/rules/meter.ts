@@ -161,7 +161,7 @@ export class Meter {
 
   /**
    * Lets the calls from `position` on, the last of which has its slot at `at`, start up to `wanted` late, if the
-   * limit is so little used that making up for it costs nothing. Returns how late they may then start.
+   * limit is so little used that making up for it seldom delays a call. Returns how late they may then start.
    */
   allowLate({ at, position }: Slot, wanted: number): number | undefined {
     const paced = this.#paced;

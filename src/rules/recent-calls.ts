@@ -18,6 +18,25 @@ export function noteDuration(times: CallTimes, duration: number): void {
   times.meanSquare += (duration * duration - times.meanSquare) * weight;
 }
 
+export function deviationOf({ mean, meanSquare }: CallTimes): number {
+  return Math.sqrt(Math.max(0, meanSquare - mean * mean));
+}
+
+/** A call that has been under way for longer than this is unlike those that were timed. */
+export function usualAtMost(times: CallTimes): number {
+  return times.mean + 2 * deviationOf(times);
+}
+
+/** The averages as they will be if these calls under way, each of some age, are half way through. */
+export function withUnfinished(
+  times: CallTimes,
+  calls: readonly { age: number; count: number }[],
+): CallTimes {
+  const later = { ...times };
+  for (const { age, count } of calls) for (let call = 0; call < count; call++) noteDuration(later, 2 * age);
+  return later;
+}
+
 /** The calls of one lane from a failure on, for as long as most of them fail. */
 export interface FailingCalls {
   since: number;

@@ -3,7 +3,7 @@ import { amountOf, type Charge } from './cost.js';
 import { type LaneIndex, lessReserve, type PerLane } from './lanes.js';
 import { pacedWindow, quotas, type Window } from './limit.js';
 import type { Meter } from './meter.js';
-import { CALLS_AVERAGED, type CallTimes } from './recent-calls.js';
+import { CALLS_AVERAGED, type CallTimes, deviationOf } from './recent-calls.js';
 
 /** Messages that are alike. The charge is that of each. */
 export interface Load extends Charge {
@@ -21,7 +21,8 @@ export interface Bounds {
   /** A lane's reserve applies to a provider's concurrency, and not to a group's. */
   reservesCalls?: boolean;
   batchSize: number;
-  callTimes: CallTimes | undefined;
+  /** Quick calls end first, so `most` also counts the slow ones that are still under way. */
+  callTimes: Record<Side, CallTimes> | undefined;
   /** The time for a unit of cost at a pace that was learned, which may yet rise. */
   learnedInterval?: number;
   /** Calls may use less of a unit than their estimates. */
@@ -48,10 +49,10 @@ export function costOf(loads: readonly Load[], unit?: string): number {
 
 /** The mean length of so many calls, two standard errors below or above that of the calls so far. */
 export function callTime({ callTimes, batchSize }: Bounds, calls: number, side: Side): number {
-  if (!callTimes?.count) return 0;
-  const { count, mean, meanSquare } = callTimes;
-  const deviation = Math.sqrt(Math.max(0, meanSquare - mean * mean));
-  const error = 2 * deviation * Math.sqrt(batchSize / Math.min(count, CALLS_AVERAGED) + 1 / calls);
+  const times = callTimes?.[side];
+  if (!times?.count) return 0;
+  const { count, mean } = times;
+  const error = 2 * deviationOf(times) * Math.sqrt(batchSize / Math.min(count, CALLS_AVERAGED) + 1 / calls);
   return side === 'least' ? Math.max(0, mean - error) : mean + error;
 }
 

@@ -7,6 +7,7 @@ import {
   readFronts,
   readGroupRows,
   readHolds,
+  readLeasesBefore,
   readSleepers,
   readUncounted,
   readWaiting,
@@ -18,9 +19,11 @@ import {
 } from '../core/index.js';
 import type { GroupGate } from '../rules/group-gate.js';
 import { LANE_INDEXES } from '../rules/lanes.js';
+import { usualAtMost, withUnfinished } from '../rules/recent-calls.js';
+import { type Bounds, countOf } from '../rules/throughput.js';
 import type { Outlook } from './outlook.js';
 
-/** A read must cost the same behind any backlog. A pull queue has no estimate, and messages are read often. */
+/** Samples, so that a read costs the same behind any backlog. Fewer for a message, which is read often, and for a pull queue, which has no estimate. */
 export const SPANS_READ = { provider: 1000, message: 100, queue: 20 };
 
 /** What is needed to say why some messages of one provider wait. */
@@ -41,6 +44,9 @@ export interface Backlog extends Surroundings {
   unread: number;
   uncounted: Uncounted[];
   fronts: QueueFront[];
+  callTimes: Bounds['callTimes'];
+  /** That of a group with no settings of its own, for messages whose group is not known. */
+  anyGroup: GroupGate;
 }
 
 export async function readSurroundings(
@@ -62,7 +68,7 @@ export async function readSurroundings(
   return { outlook, holdsOn, gateOf };
 }
 
-/** `also` are spans that the caller will ask about. `allUncounted` saves a query. */
+/** `also` are other spans whose holds and groups are needed. A caller that reads several backlogs passes `allUncounted`. */
 export async function readBacklog(
   tx: Tx,
   outlook: Outlook,
@@ -78,11 +84,12 @@ export async function readBacklog(
     provider: name,
     lane,
   }));
-  const [inQueues, asleep, unmade, all] = await Promise.all([
+  const [inQueues, asleep, unmade, all, callTimes] = await Promise.all([
     readFronts(db, lanes),
     readSleepers(db, lanes),
     tx.seams.supplier.unmade(tx, name),
     allUncounted ?? readUncounted(tx),
+    readCallTimes(tx, outlook),
   ]);
   const fronts = [...inQueues, ...asleep];
   const keys = fronts.map(({ lastId }) => lastId);
@@ -93,12 +100,20 @@ export async function readBacklog(
     spans,
     byFeed: groupBy(spans, feedNameOf),
     unmade,
-    unread: isSample
-      ? sum(state.counts.map(({ waiting }) => waiting)) - sum(spans.map(({ count }) => count))
-      : 0,
+    unread: isSample ? sum(state.counts.map(({ waiting }) => waiting)) - countOf(spans) : 0,
     uncounted: all.filter(({ provider }) => provider === name),
     fronts,
+    callTimes,
+    anyGroup: toGate({}, outlook.limits, outlook.now),
   };
+}
+
+async function readCallTimes({ db }: Tx, { state, now }: Outlook): Promise<Bounds['callTimes']> {
+  const { callTimes, workers } = state;
+  if (!callTimes) return undefined;
+  const slow = await readLeasesBefore(db, Object.keys(workers), now - usualAtMost(callTimes));
+  const calls = slow.map(({ leasedAt, spans }) => ({ age: now - leasedAt, count: countOf(spans) }));
+  return { least: callTimes, most: withUnfinished(callTimes, calls) };
 }
 
 /** The same for the deliveries of one publication to one cohort, made or not. */

@@ -1,4 +1,4 @@
-import { groupBy, sum } from '../basics/collections.js';
+import { sum } from '../basics/collections.js';
 import { SECOND } from '../basics/time.js';
 import {
   busyCalls,
@@ -9,7 +9,6 @@ import {
   RATE_STEP,
   type Span,
   type Tx,
-  toGate,
   type Unmade,
 } from '../core/index.js';
 import { type Capacity, forecast, type Work } from '../rules/forecast.js';
@@ -81,7 +80,7 @@ function estimate(
 }
 
 function capacityOf(
-  { outlook }: Backlog,
+  { outlook, callTimes }: Backlog,
   own: readonly Work[],
   moment: 'start' | 'end',
 ): Capacity | undefined {
@@ -91,15 +90,15 @@ function capacityOf(
   if (!description || isQueue || workers === 0 || lanes.some((lane) => outlook.failing(lane)))
     return undefined;
   const { shares, batch, callsPerWorker } = description.policy;
-  const { callTimes, settles, health } = state;
+  const { settles, health } = state;
   const batchSize = batch?.size ?? 1;
   const underWay =
     sum(busyCalls(state)) - (meter.interval > 0 ? Math.max(0, meter.nextSlotAt - now) / meter.interval : 0);
   // Quick calls end first, so the first few say little of those that are still under way.
-  const isTimed = (callTimes?.count ?? 0) / batchSize >= Math.max(FEWEST_TIMED, underWay);
+  const isTimed = (callTimes?.least.count ?? 0) / batchSize >= Math.max(FEWEST_TIMED, underWay);
   const needsTimes = moment === 'end' || limits.concurrency || own.some(({ gate }) => gate.concurrency);
   if (needsTimes && !isTimed) return undefined;
-  const toTrust = limits.perGroup.isolated ? ROUNDS_TO_TRUST * (callTimes?.mean ?? 0) : 0;
+  const toTrust = limits.perGroup.isolated ? ROUNDS_TO_TRUST * (callTimes?.most.mean ?? 0) : 0;
   return {
     now,
     meter,
@@ -140,41 +139,55 @@ function isForeseeable(backlog: Backlog, span: Span | Unmade): boolean {
   );
 }
 
-function toWork({ outlook, gateOf, byFeed }: Backlog, spans: readonly Span[]): Work[] {
-  const anyGroup = toGate({}, outlook.limits, outlook.now);
-  // The members of a digest go in the call of its lead.
-  return spans
-    .filter(({ stage }) => stage !== 'merged')
-    .map((span) => {
-      const { count, lane, cost, units, stage, rank } = span;
-      const work = {
-        count,
-        lane,
-        cost,
-        units,
-        deadline: deadlineOf(span),
-        dueAt: span.wakeAt ?? (stage === 'ready' ? 0 : rank),
-      };
-      if (span.lastId > 0) return { ...work, gate: gateOf(span.grp), queue: queueKey(span) };
-      // The deliveries that a publication has made so far show whether its subscribers have groups of their own.
-      const [first, ...others] = byFeed.get(feedNameOf(span)) ?? [];
-      const isOneQueue =
-        first && others.every(({ grp }) => grp === first.grp) && (first.count > 1 || others.length > 0);
-      return isOneQueue
-        ? { ...work, gate: gateOf(first.grp), queue: queueKey(first) }
-        : { ...work, gate: anyGroup };
-    });
+function toWork(backlog: Backlog, spans: readonly Span[]): Work[] {
+  return spans.filter(hasOwnCall).map((span) => workOf(backlog, span));
 }
 
+/** The members of a digest go in the call of its lead. */
+function hasOwnCall({ stage }: Span): boolean {
+  return stage !== 'merged';
+}
+
+function workOf(backlog: Backlog, span: Span): Work {
+  const { count, lane, cost, units, stage, rank } = span;
+  const inQueue = span.lastId > 0 ? span : madeInOneQueue(backlog, span);
+  return {
+    count,
+    lane,
+    cost,
+    units,
+    deadline: deadlineOf(span),
+    dueAt: span.wakeAt ?? (stage === 'ready' ? 0 : rank),
+    gate: inQueue ? backlog.gateOf(inQueue.grp) : backlog.anyGroup,
+    queue: inQueue && queueKey(inQueue),
+  };
+}
+
+/** One of the deliveries that a publication has made so far, if those show that its subscribers share a group. */
+function madeInOneQueue({ byFeed }: Backlog, unmade: Span): Span | undefined {
+  const made = byFeed.get(feedNameOf(unmade)) ?? [];
+  return countOf(made) > 1 && made.every(({ grp }) => grp === made[0]?.grp) ? made[0] : undefined;
+}
+
+/** A list of publications has several estimates made from one backlog. */
+const going = new WeakMap<Backlog, { span: Span; work: Work }[]>();
+
 function rivals(backlog: Backlog, isRival: (span: Span) => boolean): Work[] {
+  const all = going.get(backlog) ?? findGoing(backlog);
+  going.set(backlog, all);
+  return all.filter(({ span }) => isRival(span)).map(({ work }) => work);
+}
+
+function findGoing(backlog: Backlog): { span: Span; work: Work }[] {
   const { spans, unmade, holdsOn } = backlog;
-  const going = [...spans, ...unmade].filter(
-    (span) => isRival(span) && holdsOn(span).length === 0 && !findStop(backlog, span),
-  );
-  const byKind = groupBy(going, (span) => isForeseeable(backlog, span));
-  // One that may have to wait for its hours cannot be counted on.
-  const doubtful = toWork(backlog, byKind.get(false) ?? []).map((work) => ({ ...work, deadline: 0 }));
-  return [...toWork(backlog, byKind.get(true) ?? []), ...doubtful];
+  return [...spans, ...unmade]
+    .filter((span) => hasOwnCall(span) && holdsOn(span).length === 0 && !findStop(backlog, span))
+    .map((span) => {
+      const work = workOf(backlog, span);
+      // One that may have to wait for its hours cannot be counted on.
+      if (!isForeseeable(backlog, span)) work.deadline = 0;
+      return { span, work };
+    });
 }
 
 function inInbox({ uncounted }: Backlog): number {
@@ -183,14 +196,14 @@ function inInbox({ uncounted }: Backlog): number {
 
 /** The messages that were not read are taken to be like those that were. */
 function unseenWork(backlog: Backlog): Work[] {
-  const { outlook, spans, unread, uncounted } = backlog;
-  const { state, limits, now } = outlook;
+  const { outlook, spans, unread, uncounted, anyGroup } = backlog;
+  const { state } = outlook;
   const deadlines = spans.map(deadlineOf).sort((a, b) => a - b);
   const like = {
     cost: spans.length > 0 ? costOf(spans) / countOf(spans) : 1,
     units: spans.find(({ units }) => units)?.units,
     deadline: deadlines[deadlines.length >> 1],
-    gate: toGate({}, limits, now),
+    gate: anyGroup,
   };
   const arrivals = uncounted
     .filter(({ inLine }) => inLine)

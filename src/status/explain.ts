@@ -52,7 +52,7 @@ export async function explainMessage(
   return at ? { ...why, until: isoTime(at) } : why;
 }
 
-/** Where no message is free to go, these are told only if nothing else can be, and in this order. */
+/** Where no message is free to go, any other reason is given before these, and these in this order. */
 const LESS_TELLING: readonly WaitingFor['reason'][] = [
   'throttled',
   'backoff',

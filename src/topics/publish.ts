@@ -9,7 +9,6 @@ import {
   claimFor,
   claimKeys,
   type Deliveries,
-  EVENTS_LANE,
   EVENTS_TOPIC,
   lastIntent,
   operation,
@@ -21,7 +20,7 @@ import {
   type Tx,
   treatExtra,
 } from '../core/index.js';
-import { type LaneIndex, URGENT } from '../rules/lanes.js';
+import { type LaneIndex, laneIndex, URGENT } from '../rules/lanes.js';
 import { among, insert, sql } from '../store/sql.js';
 import { type Audience, findAudiences, MADE_AT_ONCE, type Reach, readTopics } from './audience.js';
 import { cancelUnstarted } from './cancel-unstarted.js';
@@ -123,7 +122,7 @@ export async function publishEvents(tx: Tx): Promise<void> {
     const attributes = JSON.stringify({ type: event.type, provider });
     return {
       topic: EVENTS_TOPIC,
-      lane: EVENTS_LANE,
+      lane: laneIndex('normal'),
       payloads: { '': JSON.stringify(event) },
       attributes,
       costs: {},

@@ -55,8 +55,8 @@ export async function judgeRemainder(
   const parts = await Promise.all(
     [...groupBy(standIns(standing), ({ provider }) => provider)].map(async ([provider, known]) => {
       const backlog = must(backlogs.get(provider));
-      const { told, all } = spansAt(backlog, standing);
-      const [first, ...others] = told;
+      const { explaining, all } = spansAt(backlog, standing);
+      const [first, ...others] = explaining;
       return {
         isHeld: known.some((span) => backlog.holdsOn({ ...span, grp: '' }).length > 0),
         waitingFor: first && { ...(await explainSpans(tx, backlog, [first, ...others])), provider },
@@ -73,8 +73,11 @@ export async function judgeRemainder(
   };
 }
 
-/** A publication's waiting deliveries at one provider. Those of a feed that have been read are `told` of for the rest. */
-function spansAt({ outlook, byFeed }: Backlog, { feeds, waiting }: Standing): Record<'told' | 'all', Span[]> {
+/** A publication's waiting deliveries at one provider: `all`, and those by which its wait is explained, which are the ones it has made if any were read. */
+function spansAt(
+  { outlook, byFeed }: Backlog,
+  { feeds, waiting }: Standing,
+): Record<'explaining' | 'all', Span[]> {
   const atOnce = groupBy(waiting, feedNameOf);
   const parts = feeds
     .filter((feed) => left(feed) > 0)
@@ -91,7 +94,7 @@ function spansAt({ outlook, byFeed }: Backlog, { feeds, waiting }: Standing): Re
       return { made: made.filter(here), rest: count > 0 && here(unmade) ? [{ ...unmade, count }] : [] };
     });
   return {
-    told: parts.flatMap(({ made, rest }) => (made.length > 0 ? made : rest)),
+    explaining: parts.flatMap(({ made, rest }) => (made.length > 0 ? made : rest)),
     all: parts.flatMap(({ made, rest }) => [...made, ...rest]),
   };
 }

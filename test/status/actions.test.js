@@ -156,4 +156,41 @@ onEachStore((store) => {
     await clock.advance('30s');
     expect((await states(next)).refused).toBe('active');
   });
+
+  test('a pause of everything costs nothing for each group, and only events pass it', async () => {
+    const { gatun, clock, calls } = await rig(store, { mail: { limit: '10/s' } });
+    await gatun.subscribe('gatun.events', { provider: 'mail', to: 'pager', filter: { type: ['hold'] } });
+    await gatun.importSubscribers('news', { provider: 'mail' }, many(300, 'reader'));
+    await gatun.sendMany(
+      'mail',
+      many(500, 'to').map((message, n) => ({ ...message, group: `tenant${n}` })),
+    );
+    await clock.advance('1s');
+    const before = calls.mail.length;
+    await gatun.pause();
+    await gatun.publish('news', { payload: 1, lane: 'normal' });
+    await gatun.sendMany('mail', [{ lane: 'urgent' }, { lane: 'normal' }, { lane: 'bulk' }]);
+    await clock.advance('300ms');
+    expect(calls.mail.slice(before).map(({ to }) => to)).toEqual(['pager']);
+    await clock.advance('5s');
+    expect(calls.mail).toHaveLength(before + 1);
+
+    await gatun.resume();
+    await clock.advance('1s');
+    // The groups have kept their places in line.
+    const tenants = calls.mail.filter(({ to }) => to?.startsWith('to')).map(({ to }) => to);
+    expect(tenants.length).toBeGreaterThan(before);
+    expect(tenants).toEqual(many(tenants.length, 'to').map(({ to }) => to));
+  });
+
+  test('a message that is cancelled while a consumer has it names who cancelled it', async () => {
+    const { gatun, clock } = await rig(store, {});
+    await gatun.putQueue('jobs', {});
+    const { id } = await gatun.send('jobs', {});
+    await gatun.receive('jobs', { visibility: '1s' });
+    await gatun.cancel({ provider: 'jobs' }, { author: 'ada' });
+    await clock.advance('2s');
+    expect(await gatun.receive('jobs')).toEqual([]);
+    expect(await gatun.get(id)).toMatchObject({ state: 'cancelled', detail: 'Cancelled by ada.' });
+  });
 });

@@ -124,4 +124,17 @@ onEachStore((store) => {
       );
     }
   });
+
+  test('calls that have begun to hang end an estimate that quick ones gave', async () => {
+    const { gatun, clock, respond } = await rig(store, { api: { concurrency: 5 } });
+    await gatun.sendMany('api', many(20, 'quick'));
+    await clock.advance('1s');
+    respond.api = () => new Promise((resolve) => clock.after(20_000, resolve));
+    await gatun.sendMany('api', many(50, 'slow'));
+    await clock.advance('5s');
+    const { counts, estimatedFinishAt } = (await gatun.status()).providers.api;
+    expect([counts.sending, estimatedFinishAt]).toEqual([5, undefined]);
+    respond.api = undefined;
+    await clock.advance('20s');
+  });
 });

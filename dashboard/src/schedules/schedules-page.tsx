@@ -2,7 +2,7 @@ import { CalendarClock } from 'lucide-react';
 import { useRead } from '../api/queries';
 import type { Page, ScheduleView } from '../api/types';
 import { PauseSwitch } from '../holds/pause';
-import { links, linkToId } from '../shell/location';
+import { links, linkToId, useLocation } from '../shell/location';
 import { Badge, LaneTag, PageHeader } from '../ui/parts';
 import { Empty } from '../ui/states';
 import { type Column, PagedTable } from '../ui/table';
@@ -77,7 +77,8 @@ const COLUMNS: Column<ScheduleView>[] = [
 ];
 
 export function SchedulesPage() {
-  const query = useRead<Page<ScheduleView>>('v1/schedules', undefined, { live: true });
+  const { cursor } = useLocation().params;
+  const query = useRead<Page<ScheduleView>>('v1/schedules', { cursor }, { live: true });
   return (
     <>
       <PageHeader title="Schedules" about="A paused schedule stays paused through restarts and deploys." />

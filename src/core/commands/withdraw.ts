@@ -113,10 +113,11 @@ export async function cancelBatch(
   );
   const inHand = sql`stage = 'pulled' AND wake_at > ${ledger.now}`;
   if (after === 0 && !pulledToo) {
-    await ledger.flush();
-    ledger.db.write(
-      sql`UPDATE gatun.waiting SET cancelled = 1 WHERE ${selected} AND ${inHand} AND wake_at IS NOT NULL`,
+    const pulled = await ledger.find(
+      sql`${selected} AND ${inHand} AND wake_at IS NOT NULL AND cancelled IS NULL LIMIT ${BATCH}`,
     );
+    for (const span of pulled) ledger.store(asCancelled(span, selection.author));
+    if (pulled.length === BATCH) return { count: 0, next: 0 };
   }
   const which = allOf(selected, !pulledToo && sql`NOT (${inHand})`);
   // An index leads to a provider's or a group's spans, and those that are cancelled leave it. Others need a cursor.
@@ -141,8 +142,9 @@ export async function cancelBatch(
   };
 }
 
-function asCancelled(leased: Span, author: string | undefined): Span {
-  return changed(author ? withAttempts(leased, { cancelledBy: author }) : leased, { cancelled: true });
+/** For a span that a worker or a consumer has. */
+function asCancelled(span: Span, author: string | undefined): Span {
+  return changed(author ? withAttempts(span, { cancelledBy: author }) : span, { cancelled: true });
 }
 
 /**

@@ -36,7 +36,11 @@ export async function followClock(
   });
   if (rows.length > 0) db.write(update('groups', rows, { grp: 'text', provider: 'text' }, { state: 'text' }));
   for (const lease of leases)
-    saveLease(db, { ...lease, spans: lease.spans.map((span) => earlier(span, step)) });
+    saveLease(db, {
+      ...lease,
+      leasedAt: lease.leasedAt - step,
+      spans: lease.spans.map((span) => earlier(span, step)),
+    });
   db.write(sql`UPDATE gatun.queues SET ready_at = ready_at - ${step} WHERE provider = ${provider}`);
   // A deadline that comes too soon is worked out again then.
   db.write(sql`

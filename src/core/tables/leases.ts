@@ -7,20 +7,32 @@ import { idsOf, singles } from '../span.js';
 export interface Lease {
   worker: string;
   turn: number;
+  leasedAt: number;
   spans: Span[];
 }
 
-export function saveLease(db: Db, { worker, turn, spans }: Lease): void {
+const LEASE = sql`worker, turn, leased_at, spans`;
+
+export function saveLease(db: Db, { worker, turn, leasedAt, spans }: Lease): void {
   db.write(sql`
-    INSERT INTO gatun.leases (worker, turn, spans) VALUES (${worker}, ${turn}, ${JSON.stringify(spans)})
-    ON CONFLICT (worker, turn) DO UPDATE SET spans = excluded.spans`);
+    INSERT INTO gatun.leases (worker, turn, leased_at, spans)
+    VALUES (${worker}, ${turn}, ${leasedAt}, ${JSON.stringify(spans)})
+    ON CONFLICT (worker, turn) DO UPDATE SET leased_at = excluded.leased_at, spans = excluded.spans`);
 }
 
 /** Those of some workers, or of all. */
 export function readLeases(db: Db, workers?: readonly string[]): Promise<Lease[]> {
   return parsed(
     db,
-    sql`SELECT worker, turn, spans FROM gatun.leases WHERE ${allOf(workers && sql`worker ${among(workers, 'text')}`)}`,
+    sql`SELECT ${LEASE} FROM gatun.leases WHERE ${allOf(workers && sql`worker ${among(workers, 'text')}`)}`,
+  );
+}
+
+/** Those of some workers that were given out before a time. */
+export function readLeasesBefore(db: Db, workers: readonly string[], time: number): Promise<Lease[]> {
+  return parsed(
+    db,
+    sql`SELECT ${LEASE} FROM gatun.leases WHERE worker ${among(workers, 'text')} AND leased_at < ${time}`,
   );
 }
 
@@ -28,12 +40,17 @@ export function readLeases(db: Db, workers?: readonly string[]): Promise<Lease[]
 export async function takeLeases(db: Db, worker: string, turns?: readonly number[]): Promise<Lease[]> {
   if (turns?.length === 0) return [];
   const which = allOf(sql`worker = ${worker}`, turns && sql`turn ${among(turns)}`);
-  return parsed(db, sql`DELETE FROM gatun.leases WHERE ${which} RETURNING worker, turn, spans`);
+  return parsed(db, sql`DELETE FROM gatun.leases WHERE ${which} RETURNING ${LEASE}`);
 }
 
 async function parsed(db: Db, query: Sql): Promise<Lease[]> {
-  const rows = await db.tuples<[string, number, string]>(query);
-  return rows.map(([worker, turn, spans]) => ({ worker, turn, spans: JSON.parse(spans) }));
+  const rows = await db.tuples<[string, number, number, string]>(query);
+  return rows.map(([worker, turn, leasedAt, spans]) => ({
+    worker,
+    turn,
+    leasedAt,
+    spans: JSON.parse(spans),
+  }));
 }
 
 /** Changes those of these messages that some of these workers have leased. Says whether there were any. */

@@ -22,6 +22,12 @@ export interface Place {
 /** In the place of a hold's id: it is parked until a call that is under suspicion ends. */
 export const SUSPICION = 0;
 
+/** A condition, spelt as in the index `queues_of_events`. Written whole, the name would be taken for a table's. */
+export const OF_EVENTS = sql`topic = 'gatun' || '.events'`;
+
+/** As a `readyAt`: ahead of every queue that waits its turn. */
+export const FRONT_OF_LINE = 0;
+
 export function queueKey({ grp, lane, source }: QueueKey): string {
   return `${lane}${sourceKey(source)}\n${grp}`;
 }

@@ -7,13 +7,13 @@ import type { LaneIndex } from '../../rules/lanes.js';
 import { limitBelow } from '../../rules/limit.js';
 import type { Head, Queue } from '../../rules/line.js';
 import type { BatchRules } from '../../rules/policy.js';
-import { among, forEach, sql } from '../../store/sql.js';
+import { allOf, among, forEach, sql } from '../../store/sql.js';
 import { BATCH } from '../operation.js';
-import { EVENTS_LANE, parseSource, publicationOf, sourceKey, subjectOf } from '../source.js';
+import { DIRECT, EVENTS_TOPIC, parseSource, publicationOf, sourceKey, subjectOf } from '../source.js';
 import { changed, inOrder, type Span, singles } from '../span.js';
 import { type HoldRow, type HoldsOn, SOURCE_SCOPES, sparesEvents } from '../tables/holds.js';
 import type { Ledger } from '../tables/ledger.js';
-import { type Place, type QueueKey, queueKey, savePlaces } from '../tables/queues.js';
+import { OF_EVENTS, type Place, type QueueKey, queueKey, savePlaces } from '../tables/queues.js';
 import { inQueue, readSpans, SPAN } from '../tables/waiting.js';
 import { canRender, type Renderers, renderable } from './renderers.js';
 import { StoppedAddresses } from './stopped-addresses.js';
@@ -86,17 +86,27 @@ type QueueRow = [grp: string, source: string, readyAt: number | null];
  * Reads the front of a lane: about enough for `demand` messages, however many wait and in however many groups.
  * The spans that this transaction has made ready join their queues, or the back of the line.
  */
-export async function loadLane(ledger: Ledger, lane: LaneIndex, loading: Loading): Promise<LoadedLane> {
+export function loadLane(ledger: Ledger, lane: LaneIndex, loading: Loading): Promise<LoadedLane> {
+  return loadQueues(ledger, lane, loading, ledger.takeUnstored(lane), { onlyEvents: false });
+}
+
+async function loadQueues(
+  ledger: Ledger,
+  lane: LaneIndex,
+  loading: Loading,
+  unstored: readonly Span[],
+  { onlyEvents }: { onlyEvents: boolean },
+): Promise<LoadedLane> {
   const { db, provider, state, groups } = ledger;
   const { demand, horizon, renderers } = loading;
-  const unstored = ledger.takeUnstored(lane);
   // Each call of an isolated provider is filled from one queue.
   const perQueue = ledger.limits.perGroup.isolated ? (loading.batch?.size ?? 1) : 1;
   const limit = Math.min(MAX_QUEUES, Math.ceil(demand / perQueue) + state.extraQueuesToRead[lane] + 1);
   const inLane = sql`SELECT grp, source, ready_at FROM gatun.queues WHERE provider = ${provider} AND lane = ${lane}`;
+  const mayServe = allOf(renderable(renderers), onlyEvents && OF_EVENTS);
   const [inLine, ofArrivals] = await Promise.all([
     db.tuples<QueueRow>(
-      sql`${inLane} AND ready_at <= ${horizon} AND ${renderable(renderers)} ORDER BY ready_at, sequence LIMIT ${limit}`,
+      sql`${inLane} AND ready_at <= ${horizon} AND ${mayServe} ORDER BY ready_at, sequence LIMIT ${limit}`,
     ),
     unstored.length === 0
       ? []
@@ -116,6 +126,7 @@ export async function loadLane(ledger: Ledger, lane: LaneIndex, loading: Loading
   };
   for (const row of inLine) candidates.set(...toCandidate(row));
   const outOfLine = new Map(ofArrivals.map(toCandidate));
+  const behind: Span[] = [];
   for (const span of unstored) {
     const name = queueKey(span);
     const candidate = candidates.get(name) ??
@@ -125,13 +136,16 @@ export async function loadLane(ledger: Ledger, lane: LaneIndex, loading: Loading
       !candidates.has(name) &&
       (partial || candidate.readyAt === null || !canRender(renderers, span.source))
     )
-      keep(ledger, span);
+      behind.push(span);
     else {
       candidates.set(name, candidate);
       candidate.unstored.push(span);
     }
   }
-  if (candidates.size === 0) return NOTHING_LOADED;
+  if (candidates.size === 0) {
+    keep(ledger, behind);
+    return NOTHING_LOADED;
+  }
 
   const all = [...candidates.values()];
   const withRows = all.flatMap(({ key: { grp, source }, readyAt }) =>
@@ -157,17 +171,27 @@ export async function loadLane(ledger: Ledger, lane: LaneIndex, loading: Loading
     StoppedAddresses.read(ledger, all),
   ]);
 
+  const ofLane = holdsOn({ grp: '', lane, source: DIRECT }).filter(coversWholeLane);
+  if (ofLane.length > 0 && !onlyEvents) {
+    // Its queues stay in line, so a pause and a resume cost nothing for each.
+    const letsEventsPass = ofLane.every(sparesEvents);
+    const passes = ({ source }: Span) => letsEventsPass && source.topic === EVENTS_TOPIC;
+    keep(
+      ledger,
+      unstored.filter((span) => !passes(span)),
+    );
+    return letsEventsPass
+      ? loadQueues(ledger, lane, loading, unstored.filter(passes), { onlyEvents: true })
+      : NOTHING_LOADED;
+  }
+  keep(ledger, behind);
+
   const known: Known = { ...loading, holdsOn, stopped, concernsAll: QueueHealth.concernsAll(state.health) };
   const queues: LoadedQueue[] = [];
   const parked: Place[] = [];
   for (const candidate of all) {
     const { grp, source } = candidate.key;
     const holds = holdsOn({ grp, lane, source });
-    if (holds.some((hold) => coversWholeLane(hold, lane))) {
-      // Its queues stay in line, so a pause and a resume cost nothing for each.
-      for (const each of all) for (const span of each.unstored) keep(ledger, span);
-      return NOTHING_LOADED;
-    }
     if (holds[0]) {
       for (const span of candidate.unstored) ledger.store(span);
       parked.push({ queue: candidate.key, readyAt: null, sequence: 0, heldBy: holds[0].id });
@@ -185,13 +209,14 @@ export async function loadLane(ledger: Ledger, lane: LaneIndex, loading: Loading
   };
 }
 
-function keep(ledger: Ledger, span: Span): void {
-  ledger.store(span);
-  ledger.wakeQueue(span);
+function keep(ledger: Ledger, spans: readonly Span[]): void {
+  for (const span of spans) {
+    ledger.store(span);
+    ledger.wakeQueue(span);
+  }
 }
 
-function coversWholeLane(hold: HoldRow, lane: LaneIndex): boolean {
-  if (lane === EVENTS_LANE && sparesEvents(hold)) return false;
+function coversWholeLane(hold: HoldRow): boolean {
   return !hold.grp && !hold.joining && !hold.backlog && SOURCE_SCOPES.every((scope) => !hold[scope]);
 }
 

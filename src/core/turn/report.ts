@@ -12,6 +12,7 @@ import { LEAST_STEP } from '../tables/clock-step.js';
 import { type Lease, saveLease } from '../tables/leases.js';
 import type { Ledger } from '../tables/ledger.js';
 import { changeStep, loadMessages } from '../tables/messages.js';
+import { FRONT_OF_LINE } from '../tables/queues.js';
 import type { Report, TurnRequest, Unused } from './protocol.js';
 
 /** What a report says of each message of a leased span: its stored call if it was sent, or one of these. */
@@ -72,7 +73,7 @@ class LeaseIndex {
 /** Settles what a worker reports of its leases: successes in bulk, and everything else through the judge. */
 export async function recordReport(
   ledger: Ledger,
-  { worker, report, policy }: TurnRequest,
+  { report, policy }: TurnRequest,
   leases: readonly Lease[],
 ): Promise<void> {
   await makeUpForLateStarts(ledger, report);
@@ -98,9 +99,9 @@ export async function recordReport(
   await settleEstimates(ledger, report, index);
 
   const ended: Span[] = [];
-  for (const { turn, spans } of leases) {
-    const kept = spans.flatMap((span) => settleByFate(ledger, span, index.marksOf(span), ended));
-    if (kept.length > 0) saveLease(ledger.db, { worker, turn, spans: kept });
+  for (const lease of leases) {
+    const kept = lease.spans.flatMap((span) => settleByFate(ledger, span, index.marksOf(span), ended));
+    if (kept.length > 0) saveLease(ledger.db, { ...lease, spans: kept });
   }
   await freeGroupSlots(ledger, ended);
   await judge.conclude();
@@ -154,8 +155,11 @@ async function takeBackUnused(ledger: Ledger, unused: readonly Unused[], index: 
     index.mark(id, amended || sealed ? JUDGED : GIVEN_BACK);
     if (sealed) leaveSealed(ledger, index.single(id), sealed);
     if (amended) await amend(ledger, index.single(id), amended);
-    const { counted, grp } = index.spanOf(id);
-    if (counted && !slot) ledger.groups.get(grp).noteUnused();
+    const span = index.spanOf(id);
+    if (span.counted && !slot) ledger.groups.get(span.grp).noteUnused();
+    // Its queue has had a turn and no call. An isolated group was itself too slow for it, so that one's turn is spent.
+    if (!amended && !sealed && !span.cancelled && !ledger.limits.perGroup.isolated)
+      ledger.wakeQueue(span, FRONT_OF_LINE);
   }
   const slots = unused.flatMap(({ id, slot }) => (slot ? [{ span: index.spanOf(id), slot }] : []));
   await ledger.groups.load(slots.map(({ span }) => span));

@@ -65,7 +65,7 @@ export const takeTurn = operation(
 
     const others = otherWorkers(ledger, worker);
     const claimed = await claim(ledger, request, others);
-    if (claimed.grant) saveLease(db, { worker, turn, spans: claimed.grant.spans });
+    if (claimed.grant) saveLease(db, { worker, turn, leasedAt: now, spans: claimed.grant.spans });
     must(state.workers[worker]).starved = claimed.starved;
     if (request.leaving) for (const span of await deregister(ledger, worker, policy)) giveBack(ledger, span);
     clearFormerSuspects(ledger);

@@ -140,7 +140,9 @@ export async function moveLeases(db: Db): Promise<void> {
     sql`SELECT seat, turn, spans FROM gatun.old_leases`,
   )) {
     const spans = JSON.stringify(JSON.parse(old).map(toSpan));
-    db.write(sql`INSERT INTO gatun.leases (worker, turn, spans) VALUES (${worker}, ${turn}, ${spans})`);
+    db.write(
+      sql`INSERT INTO gatun.leases (worker, turn, leased_at, spans) VALUES (${worker}, ${turn}, ${db.time}, ${spans})`,
+    );
   }
 }
 

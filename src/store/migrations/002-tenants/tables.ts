@@ -159,6 +159,7 @@ CREATE TABLE gatun.queues (
 CREATE TABLE gatun.leases (
   worker ${KEY} NOT NULL,
   turn ${INT} NOT NULL,
+  leased_at ${TIME} NOT NULL,
   spans TEXT NOT NULL,
   PRIMARY KEY (worker, turn)
 ) ${CHURNS};
@@ -220,6 +221,8 @@ CREATE INDEX waiting_by_digest ON gatun.waiting (digest_key, last_id) WHERE dige
 CREATE INDEX waiting_by_schedule ON gatun.waiting (schedule, provider, last_id) WHERE schedule IS NOT NULL;
 
 CREATE INDEX queues_in_line ON gatun.queues (provider, lane, ready_at, sequence) WHERE ready_at IS NOT NULL;
+CREATE INDEX queues_of_events ON gatun.queues (topic, provider, lane, ready_at, sequence)
+  WHERE topic = 'gatun' || '.events' AND ready_at IS NOT NULL;
 CREATE INDEX queues_by_cohort ON gatun.queues (cohort, lane, ready_at) WHERE cohort IS NOT NULL;
 CREATE INDEX queues_by_hold ON gatun.queues (held_by, provider, lane, sequence) WHERE held_by IS NOT NULL;
 
