@@ -106,6 +106,10 @@ describeInBrowser('what the dashboard says is true', (store) => {
     await confirm(row('resting'), 'Resume');
     expect((await page.getByRole('status').innerText()).trim()).toBe('Resumed schedule “resting”.');
 
+    for (let n = 10; n < 60; n++) await gatun.putSchedule(`stored${n}`, { ...every, cron: '0 9 * * *' });
+    await page.getByRole('link', { name: 'Next page' }).click();
+    await row('stored59').waitFor();
+
     await visit(`messages/${id}`);
     await shows(page, /It expired while sms was paused.*Cutover/);
   });

@@ -141,4 +141,28 @@ onEachStore((store) => {
     expect((await alone.as(`GET /v1/subscriptions/${numbered}`)).status).toBe(404);
     expect((await alone.as(`GET /v1/messages?subscription=${numbered}`)).status).toBe(404);
   });
+
+  test('the support reads take and give these ids, and open what is sealed', async () => {
+    const encryption = { keys: [Buffer.alloc(32, 1).toString('base64')] };
+    const { gatun, customer, endpoint, publish, clock } = await world(store, { encryption });
+    const acme = await customer('acme');
+    const { id, to } = (await acme(SUBSCRIBE, endpoint('broken', { filter: { kind: ['order'] } }))).body;
+    const order = { group: 'acme', payload: 1, attributes: { kind: 'order' } };
+    await gatun.publish('events', order);
+    const later = await gatun.publish('events', { ...order, sendAt: clock.now() + 60_000 });
+    await publish('other', 1);
+    const [{ id: delivery }] = (await acme(`GET /v1/messages?subscription=${id}`)).body.items;
+
+    expect(await gatun.addressStatus(to)).toMatchObject({
+      subscriptions: { items: [{ id }] },
+      messages: { items: [{ id: delivery, subscription: id }] },
+      publications: [{ id: later.id }],
+    });
+    expect(await gatun.endpointStatus(id)).toMatchObject({
+      subscription: { id },
+      deliveries: {
+        items: [{ id: delivery, attempts: [{ reply: expect.stringContaining('no such order') }] }],
+      },
+    });
+  });
 });

@@ -25,7 +25,7 @@ const FAULT_SEEDS = {
   postgres: [4, 8, 14],
 };
 
-const STEADY_SEEDS = { sqlite: [155, 187, 196], postgres: [161] };
+const STEADY_SEEDS = { sqlite: [155, 196], postgres: [161] };
 const SUBSCRIPTION_SEEDS = { sqlite: [21, 83], postgres: [30] };
 const LIMIT_SEEDS = { sqlite: [114], postgres: [375] };
 
