@@ -146,14 +146,15 @@ onEachStore((store) => {
     const encryption = { keys: [Buffer.alloc(32, 1).toString('base64')] };
     const { gatun, customer, endpoint, publish, clock } = await world(store, { encryption });
     const acme = await customer('acme');
-    const { id, to } = (await acme(SUBSCRIBE, endpoint('broken', { filter: { kind: ['order'] } }))).body;
+    const broken = endpoint('broken', { filter: { kind: ['order'] } });
+    const { id } = (await acme(SUBSCRIBE, broken)).body;
     const order = { group: 'acme', payload: 1, attributes: { kind: 'order' } };
     await gatun.publish('events', order);
     const later = await gatun.publish('events', { ...order, sendAt: clock.now() + 60_000 });
     await publish('other', 1);
     const [{ id: delivery }] = (await acme(`GET /v1/messages?subscription=${id}`)).body.items;
 
-    expect(await gatun.addressStatus(to)).toMatchObject({
+    expect(await gatun.addressStatus(broken.to)).toMatchObject({
       subscriptions: { items: [{ id }] },
       messages: { items: [{ id: delivery, subscription: id }] },
       publications: [{ id: later.id }],
