@@ -8,11 +8,12 @@ import {
   findIntents,
   findUnattended,
   followDigests,
+  mayStillStart,
   pollProviders,
   pull,
   recordIntent,
   type Seams,
-  settle,
+  settleAndPull,
   takeTurn,
 } from '../core/index.js';
 import { encryptionOperations } from '../encryption/operations.js';
@@ -45,7 +46,7 @@ import { probeWrite } from './storage-health.js';
 
 /** Every transaction. They run in the storage thread on SQLite, which finds them here by name. */
 export const OPERATIONS: readonly AnyOperation[] = [
-  ...[append, appendReplacing, takeTurn, pollProviders, findUnattended, attend, pull, settle],
+  ...[append, appendReplacing, takeTurn, mayStillStart, pollProviders, findUnattended, attend, pull, settleAndPull],
   ...[announce, checkFormat, loadIdKey, probeWrite, readStatus, prune, pruneFailed],
   ...[recordIntent, findIntents, applyIntents],
   ...messageOperations,

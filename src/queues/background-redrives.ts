@@ -2,6 +2,7 @@ import { conflict, must } from '../basics/errors.js';
 import { isoTime, SECOND } from '../basics/time.js';
 import { lockProvider, operation, type RedriveStep, type Tx } from '../core/index.js';
 import { insertOne, sql } from '../store/sql.js';
+import { tombstones } from './deletion.js';
 import { moveBatch } from './redrive.js';
 import { NEXT_REVISION } from './revision.js';
 import type { Redrive } from './types.js';
@@ -99,6 +100,8 @@ export const advanceRedrive = operation(
       max: perSecond ?? undefined,
       after: place ? JSON.parse(place) : undefined,
     });
+    // The destination may be in the config of other processes only, which then do the work.
+    if (!step && !(await tombstones.has(tx.db, must(destination)))) return false;
     const { moved = 0, left = 0, next } = step ?? {};
     save(tx, {
       ...row,

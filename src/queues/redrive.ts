@@ -3,7 +3,7 @@ import { tombstones } from './deletion.js';
 
 export const redriveStep = operation('queues.redrive', 'write', moveBatch);
 
-/** Undefined if `to` does not exist. */
+/** Undefined if `to` is deleted, or is not among `queues`. */
 export async function moveBatch(tx: Tx, { queue, ...step }: RedriveStep & { queue: string }) {
   const [lock, deleted] = await Promise.all([lockProvider(tx, queue), tombstones.keys(tx.db)]);
   // The caller may not have heard of a deletion yet, and what arrives in a deleted queue is cancelled.
