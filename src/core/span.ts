@@ -127,7 +127,7 @@ export interface Attempts {
   readonly redriven?: boolean;
   /** The id of the message that replaced it while it was leased. */
   readonly replacedBy?: string;
-  /** Who cancelled it while it was leased. */
+  /** Who cancelled it while it was leased or pulled. */
   readonly cancelledBy?: string;
   /** Set while it waits for its receipt, which is from its `rank` on. */
   readonly sent?: Sent;
