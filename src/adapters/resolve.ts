@@ -2,12 +2,10 @@ import { invalid } from '../basics/errors.js';
 import { SECOND } from '../basics/time.js';
 import { validate } from '../basics/validate.js';
 import type { Lane } from '../rules/lanes.js';
-import type { Window } from '../rules/limit.js';
-import { pacedWindow } from '../rules/limit.js';
+import { pacedWindow, type Window } from '../rules/limit.js';
 import type { Policy } from '../rules/policy.js';
 import type { Adapter, AnyProvider } from './adapter.js';
-import type { DigestRecipient } from './settings.js';
-import { settingsSchema } from './settings.js';
+import { type DigestRecipient, settingsSchema } from './settings.js';
 
 /** A provider with its settings checked and the defaults filled in. */
 export interface ResolvedProvider {

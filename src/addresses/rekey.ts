@@ -2,8 +2,7 @@ import { hash } from 'node:crypto';
 import type { ResolvedProvider } from '../adapters/resolve.js';
 import { keyOrSelf } from '../runtime/address-keys.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { Batch } from './operations.js';
-import { readAddresses, readKeyings, saveKeying, storeKeys, TABLES } from './operations.js';
+import { type Batch, readAddresses, readKeyings, saveKeying, storeKeys, TABLES } from './operations.js';
 
 /** What an `addressKey` makes of these tells it from another. Its source would not do, since bundlers change that. */
 const SAMPLES = [

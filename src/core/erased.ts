@@ -1,5 +1,4 @@
-import type { Answered } from './call-record.js';
-import { fromRecord, toRecord } from './call-record.js';
+import { type Answered, fromRecord, toRecord } from './call-record.js';
 import type { Extra } from './contents.js';
 import { changed, type Span } from './span.js';
 import type { ReportedReply } from './turn/protocol.js';

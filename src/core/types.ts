@@ -1,5 +1,4 @@
-import type { ReceiptVerdict } from '../adapters/adapter.js';
-import { VERDICTS, type Verdict } from '../adapters/adapter.js';
+import { type ReceiptVerdict, VERDICTS, type Verdict } from '../adapters/adapter.js';
 import type { Attributes } from '../filters/attributes.js';
 import type { Lane } from '../rules/lanes.js';
 

@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import type { Providers, ReceiptVerdict } from '../adapters/adapter.js';
-import { RECEIPT_VERDICTS } from '../adapters/adapter.js';
+import { type Providers, RECEIPT_VERDICTS, type ReceiptVerdict } from '../adapters/adapter.js';
 import { GatunError, invalid, must, tooLarge } from '../basics/errors.js';
 import { isOpaque } from '../basics/ids.js';
 import { fromJson } from '../basics/json.js';
@@ -8,8 +7,16 @@ import { refuseUndefined } from '../basics/scope.js';
 import { instantSchema } from '../basics/time-schemas.js';
 import { captureTrace } from '../basics/trace.js';
 import { fields, lineSchema, pageFields, relocate, validate } from '../basics/validate.js';
-import type { Named, Requeued, Swept } from '../core/index.js';
-import { bytesOf, CALLER, MESSAGE_STATES, type Prepared, type Selection } from '../core/index.js';
+import {
+  bytesOf,
+  CALLER,
+  MESSAGE_STATES,
+  type Named,
+  type Prepared,
+  type Requeued,
+  type Selection,
+  type Swept,
+} from '../core/index.js';
 import { laneIndex } from '../rules/lanes.js';
 import { keysOf } from '../runtime/address-keys.js';
 import { settleIntents } from '../runtime/intents.js';

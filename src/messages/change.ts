@@ -1,6 +1,5 @@
 import { found } from '../basics/errors.js';
 import type { ParsedId } from '../basics/ids.js';
-import type { NewReceipt } from '../core/index.js';
 import {
   addReceiptTo,
   cancelBatch,
@@ -9,6 +8,7 @@ import {
   type Located,
   locateOne,
   lockProvider,
+  type NewReceipt,
   operation,
   replayBatch,
   replayMessage,

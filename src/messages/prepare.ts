@@ -8,9 +8,9 @@ import { NEVER } from '../basics/time.js';
 import { instantSchema, positiveDurationSchema, timeZoneSchema } from '../basics/time-schemas.js';
 import type { TraceCarrier } from '../basics/trace.js';
 import { fields, unsealedSchema, validate, within } from '../basics/validate.js';
-import type { DigestTerms } from '../core/index.js';
 import {
   DIRECT,
+  type DigestTerms,
   type Extra,
   type Owner,
   type Prepared,

@@ -5,7 +5,6 @@ import { isSealed, unlessSealed } from '../basics/keyring.js';
 import { type Page, toPage } from '../basics/page.js';
 import { isOwnedSalt } from '../basics/public-ids.js';
 import { isoTime } from '../basics/time.js';
-import type { Tx } from '../core/index.js';
 import {
   callOf,
   type Located,
@@ -20,6 +19,7 @@ import {
   type Search,
   searchMessages,
   stateOf,
+  type Tx,
   toAttempt,
 } from '../core/index.js';
 import { LANES } from '../rules/lanes.js';

@@ -1,9 +1,7 @@
 import { MINUTE, SECOND, toMilliseconds } from '../basics/time.js';
 import { isTimeZone } from '../basics/time-zone.js';
-import type { Calendar } from './calendar.js';
-import { PERIODS } from './calendar.js';
-import type { Charge } from './cost.js';
-import { amountOf, isCostly, meansCalls } from './cost.js';
+import { type Calendar, PERIODS } from './calendar.js';
+import { amountOf, type Charge, isCostly, meansCalls } from './cost.js';
 
 /**
  * As providers state it: `50/s`, `1/5s`, `30000 tokens/min`, or a quota by the calendar. Give several to enforce them

@@ -2,8 +2,7 @@ import { NEVER } from '../basics/time.js';
 import type { QueueHealth } from './blame/queue-health.js';
 import type { Part } from './blame/sharing.js';
 import type { QueueTrust, Suspicion } from './blame/trust.js';
-import type { Charge } from './cost.js';
-import { LEAST } from './cost.js';
+import { type Charge, LEAST } from './cost.js';
 import type { GroupGate } from './group-gate.js';
 
 /** Waiting messages that are alike, as the rules see them. */

@@ -1,7 +1,6 @@
 import { must } from '../basics/errors.js';
 import { NEVER, SECOND } from '../basics/time.js';
-import type { Rider } from './batches.js';
-import { Batches, groupCharge, providerCharge } from './batches.js';
+import { Batches, groupCharge, providerCharge, type Rider } from './batches.js';
 import type { Health } from './blame/health.js';
 import { takeSlot } from './blame/learned-pace.js';
 import { waitEndsAt } from './blame/waits.js';

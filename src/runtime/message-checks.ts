@@ -1,11 +1,9 @@
 import { hash } from 'node:crypto';
 import type { Draft } from '../adapters/adapter.js';
-import type { ResolvedProvider } from '../adapters/resolve.js';
-import { checkUnits } from '../adapters/resolve.js';
+import { checkUnits, type ResolvedProvider } from '../adapters/resolve.js';
 import { invalid } from '../basics/errors.js';
 import { within } from '../basics/validate.js';
-import type { Charge, Cost } from '../rules/cost.js';
-import { describeAmount, meansCalls } from '../rules/cost.js';
+import { type Charge, type Cost, describeAmount, meansCalls } from '../rules/cost.js';
 import { limitBelow } from '../rules/limit.js';
 import type { DefaultStep, StepRules } from '../rules/policy.js';
 

@@ -1,6 +1,5 @@
 import { must } from '../basics/errors.js';
-import type { Keyring } from '../basics/keyring.js';
-import { unlessSealed } from '../basics/keyring.js';
+import { type Keyring, unlessSealed } from '../basics/keyring.js';
 import { allOf, type ColumnType, forEach, raw, SKIP_LOCKED, Sql, snakeCase, sql, update } from './sql.js';
 import type { Db } from './store.js';
 

@@ -1,7 +1,6 @@
 import { groupBy, sum } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
-import type { Tx } from '../core/index.js';
-import { lockProvider, noteSubscribedSteps, treatExtra } from '../core/index.js';
+import { lockProvider, noteSubscribedSteps, type Tx, treatExtra } from '../core/index.js';
 import { insert, sql, update } from '../store/sql.js';
 import { addToIndex, keysFor, removeFromIndex } from './filter-index.js';
 import { byKey, extraOf, SUBSCRIPTION_KEY, type SubscriptionRow } from './rows.js';

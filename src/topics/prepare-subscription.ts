@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { queue } from '../adapters/queue.js';
-import type { ResolvedProvider } from '../adapters/resolve.js';
-import { checkWindows, resolveProvider } from '../adapters/resolve.js';
+import { checkWindows, type ResolvedProvider, resolveProvider } from '../adapters/resolve.js';
 import { defaultStepFields, MAX_STEPS } from '../adapters/settings.js';
 import { invalid } from '../basics/errors.js';
 import { canonicalJson, toJson } from '../basics/json.js';

@@ -1,5 +1,4 @@
 import { groupBy } from '../basics/collections.js';
-import type { Span } from '../core/index.js';
 import {
   alert,
   feedOf,
@@ -8,6 +7,7 @@ import {
   type Lock,
   type Move,
   placeHold,
+  type Span,
   undoMassFailure,
 } from '../core/index.js';
 import { type Canary, inDoubt, judgeSample, newCanary } from '../rules/blame/canary.js';

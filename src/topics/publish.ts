@@ -1,7 +1,6 @@
 import { must, notFound } from '../basics/errors.js';
 import { idFormatter, newSalt, parseId } from '../basics/ids.js';
-import type { Keyring } from '../basics/keyring.js';
-import { NO_KEYS } from '../basics/keyring.js';
+import { type Keyring, NO_KEYS } from '../basics/keyring.js';
 import { HOUR } from '../basics/time.js';
 import {
   appendDeliveries,
@@ -36,8 +35,7 @@ import {
 import { findBusyLines, lineOf } from './lines.js';
 import { lineFor, newFeed, type Stored, termsFor } from './new-feed.js';
 import type { PreparedPublication } from './prepare-publication.js';
-import type { CohortRow, Made, Timing } from './rows.js';
-import { treatPayloads } from './rows.js';
+import { type CohortRow, type Made, type Timing, treatPayloads } from './rows.js';
 import { toRecipient } from './subscribers.js';
 import { findWithdrawnPublications } from './withdrawn.js';
 

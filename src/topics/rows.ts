@@ -1,6 +1,5 @@
 import type { Keyring } from '../basics/keyring.js';
-import type { Extra, Source, SubscriptionKey, Treatment } from '../core/index.js';
-import { treatExtra } from '../core/index.js';
+import { type Extra, type Source, type SubscriptionKey, type Treatment, treatExtra } from '../core/index.js';
 import type { LaneIndex } from '../rules/lanes.js';
 import type { DefaultStep } from '../rules/policy.js';
 import type { RetryOptions } from '../rules/schemas.js';

@@ -17,8 +17,7 @@ import { among, FOR_UPDATE, type Sql, sql } from '../store/sql.js';
 import type { Db } from '../store/store.js';
 import { changeSubscriptions } from './change-subscriptions.js';
 import { lockSingles } from './cohorts.js';
-import type { SubscriptionRow } from './rows.js';
-import { subscriptionId } from './rows.js';
+import { type SubscriptionRow, subscriptionId } from './rows.js';
 
 // Keeps subscriptions in step with the suppressed addresses.
 

@@ -2,11 +2,11 @@ import { sum } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import { formatId, parseId } from '../basics/ids.js';
 import { NEVER } from '../basics/time.js';
-import type { PendingCancel } from '../core/index.js';
 import {
   findCancelling,
   idsOf,
   type MessageState,
+  type PendingCancel,
   readPendingCancels,
   readTime,
   type Tx,

@@ -2,10 +2,8 @@ import type { DeliveredSubscription, Delivery } from '../adapters/adapter.js';
 import { Link } from '../basics/chain.js';
 import type { IdFormatter } from '../basics/ids.js';
 import { fromJson } from '../basics/json.js';
-import type { PublicIds } from '../basics/public-ids.js';
-import { isOwnedSalt } from '../basics/public-ids.js';
+import { isOwnedSalt, type PublicIds } from '../basics/public-ids.js';
 import { NEVER } from '../basics/time.js';
-import type { Unused } from '../core/index.js';
 import {
   addressAt,
   type Contents,
@@ -17,6 +15,7 @@ import {
   publicationFor,
   publicationOf,
   type Span,
+  type Unused,
 } from '../core/index.js';
 import type { Units } from '../rules/cost.js';
 import { LANES, type Lane } from '../rules/lanes.js';

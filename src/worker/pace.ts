@@ -1,7 +1,6 @@
 import { SECOND } from '../basics/time.js';
 import { LEASE_TERM } from '../core/index.js';
-import type { Window } from '../rules/limit.js';
-import { pacedWindow } from '../rules/limit.js';
+import { pacedWindow, type Window } from '../rules/limit.js';
 import type { Policy } from '../rules/policy.js';
 import { toleranceOf } from '../rules/usage-log.js';
 

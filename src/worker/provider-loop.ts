@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { ResolvedProvider } from '../adapters/resolve.js';
-import { callsToUse } from '../adapters/resolve.js';
+import { callsToUse, type ResolvedProvider } from '../adapters/resolve.js';
 import { type Cancel, sleep } from '../basics/clock.js';
 import { NEVER, SECOND } from '../basics/time.js';
 import { LEASE_TERM, NO_TURN, type TurnReply, type TurnRequest, takeTurn } from '../core/index.js';

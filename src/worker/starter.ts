@@ -13,8 +13,7 @@ import {
   settleShares,
   URGENT,
 } from '../rules/lanes.js';
-import type { Skip } from './call.js';
-import { type Leased, membersOf, toBatches } from './call.js';
+import { type Leased, membersOf, type Skip, toBatches } from './call.js';
 import { Caller } from './caller.js';
 import type { CallerOptions } from './caller-options.js';
 import { UnderWayCounts } from './under-way.js';

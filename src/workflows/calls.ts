@@ -1,7 +1,14 @@
 import { must } from '../basics/errors.js';
 import { formatId, parseId } from '../basics/ids.js';
-import type { Ending, Lock, Move, Owner, Span } from '../core/index.js';
-import { parseCalls, toCall } from '../core/index.js';
+import {
+  type Ending,
+  type Lock,
+  type Move,
+  type Owner,
+  parseCalls,
+  type Span,
+  toCall,
+} from '../core/index.js';
 import { resultOf } from '../messages/call.js';
 import { encodeOwnFailure } from './failures.js';
 import { deliverResults, type StepResult } from './results.js';

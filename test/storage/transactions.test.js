@@ -1,6 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { topic, workflow } from 'gatun';
 import { drain, fakeHandler } from 'gatun/testing';
+import pg from 'pg';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { describeWith } from '../support/components.js';
 import { numbered, range } from '../support/stage.js';
@@ -173,11 +174,13 @@ describeWith('postgres', "a send in the caller's transaction", () => {
     expect((await transaction.query('SHOW ALL')).rows).toEqual(before.rows);
   });
 
-  test('is refused if it would commit by itself', async () => {
+  test('is refused if it would commit by itself, never answer, or take no write', async () => {
     const { gatun } = await working();
     const finished = await begin();
     await finished.query('COMMIT');
-    for (const transaction of [ownPool(), finished, {}]) {
+    const readOnly = await begin();
+    await readOnly.query('SET TRANSACTION READ ONLY');
+    for (const transaction of [ownPool(), finished, {}, new pg.Client(), readOnly]) {
       await expect(gatun.send('api', {}, { transaction })).rejects.toMatchObject({
         code: 'invalid',
         field: 'transaction',

@@ -1,6 +1,5 @@
 import { sql, update } from '../../store/sql.js';
-import type { Extra } from '../contents.js';
-import { parseExtra } from '../contents.js';
+import { type Extra, parseExtra } from '../contents.js';
 import type { Lock, Tx } from '../operation.js';
 
 // Changes to what is stored of a message that leave its place in the queues alone.

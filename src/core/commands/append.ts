@@ -1,8 +1,7 @@
 import { groupBy } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
 import { formatId, idFormatter, parseId } from '../../basics/ids.js';
-import type { Db } from '../../store/store.js';
-import { ID_BLOCK } from '../../store/store.js';
+import { type Db, ID_BLOCK } from '../../store/store.js';
 import { admit } from '../catch-up.js';
 import { operation, readTime } from '../operation.js';
 import { locate } from '../reads/locate.js';

@@ -1,8 +1,7 @@
 import { must } from '../../basics/errors.js';
 import { allOf, among, FOR_UPDATE, sql, update } from '../../store/sql.js';
 import { copyOf } from '../failures/dead-letters.js';
-import type { Tx } from '../operation.js';
-import { BATCH, type Lock } from '../operation.js';
+import { BATCH, type Lock, type Tx } from '../operation.js';
 import { readPulled } from '../reads/pulled.js';
 import { sourceKey } from '../source.js';
 import { firstId, type Span, slice, withAttempts } from '../span.js';

@@ -1,6 +1,5 @@
 import { NEVER } from '../../basics/time.js';
-import type { LaneIndex } from '../../rules/lanes.js';
-import { LANE_INDEXES } from '../../rules/lanes.js';
+import { LANE_INDEXES, type LaneIndex } from '../../rules/lanes.js';
 import type { DefaultStep } from '../../rules/policy.js';
 import { allOf, among, equals, sql } from '../../store/sql.js';
 import { stepsOf } from '../contents.js';

@@ -5,22 +5,23 @@ import { candidateFor, hasFewWitnesses, nextProbeAt } from '../../rules/blame/pr
 import type { Found } from '../../rules/blame/scopes.js';
 import { among, sql } from '../../store/sql.js';
 import { fromRecord } from '../call-record.js';
-import type { StoredStep } from '../contents.js';
-import { type Extra, isDefault, type Loaded, loadedAt, stepsOf } from '../contents.js';
+import { type Extra, isDefault, type Loaded, loadedAt, type StoredStep, stepsOf } from '../contents.js';
 import { fixMembers, isLoose } from '../digests.js';
 import { outageFor } from '../endings.js';
 import { BATCH } from '../operation.js';
 import { skipReplaced } from '../replacing.js';
 import { treatExtra } from '../sealing.js';
 import { feedOf, subjectOf, unmarked } from '../source.js';
-import type { Attempts, Ending, Sent } from '../span.js';
 import {
+  type Attempts,
   CANCELLED,
   carriedBy,
   changed,
+  type Ending,
   EXPIRED,
   firstRankOf,
   idsOf,
+  type Sent,
   type Span,
   singles,
   UNLEASED,

@@ -4,8 +4,7 @@ import { DAY, isoTime } from '../../basics/time.js';
 import { URGENT } from '../../rules/lanes.js';
 import { among, insert, type Sql, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
-import type { Contents } from '../contents.js';
-import { parseExtra } from '../contents.js';
+import { type Contents, parseExtra } from '../contents.js';
 import type { Lock, NewSuppression } from '../operation.js';
 import { ERASED_PREFIX, erasedForm, isErasedForm, narrowingOf, scopeOfOptOut } from '../opt-outs.js';
 import {

@@ -1,12 +1,10 @@
 import { groupBy } from '../../basics/collections.js';
 import { must } from '../../basics/errors.js';
-import type { ParsedId } from '../../basics/ids.js';
-import { parseId } from '../../basics/ids.js';
+import { type ParsedId, parseId } from '../../basics/ids.js';
 import { among, type ByDialect, type Field, forEach, raw, type Sql, sql } from '../../store/sql.js';
 import { parseExtra, payloadAt, type SubscriptionKey } from '../contents.js';
 import type { Tx } from '../operation.js';
-import type { StoredAttempt } from '../sealing.js';
-import { openAttempt } from '../sealing.js';
+import { openAttempt, type StoredAttempt } from '../sealing.js';
 import type { Owner } from '../source.js';
 import { carriedBy, firstId, type Span } from '../span.js';
 import { type InboxRow, spansInInbox } from '../tables/inbox.js';

@@ -1,7 +1,6 @@
 import { allOf, among, type Sql, sql } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
-import type { Span } from '../span.js';
-import { idsOf, singles } from '../span.js';
+import { idsOf, type Span, singles } from '../span.js';
 
 /** All that one turn gave a worker. It lasts as long as the worker's registration, so it needs no renewal. */
 export interface Lease {

@@ -3,8 +3,7 @@ import type { LaneIndex } from '../../rules/lanes.js';
 import { among, insert, raw, type Sql, snakeCase, sql, update } from '../../store/sql.js';
 import type { Db } from '../../store/store.js';
 import { isInternal, parseSource, publicationOf, sourceKey } from '../source.js';
-import type { Digest } from '../span.js';
-import { deadlineOf, type Span, type Stage } from '../span.js';
+import { type Digest, deadlineOf, type Span, type Stage } from '../span.js';
 
 // The spans that are admitted and not leased. Those that a turn leases as soon as it admits them never get a row.
 

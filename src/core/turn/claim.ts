@@ -24,8 +24,7 @@ import { BATCH } from '../operation.js';
 import type { Ledger } from '../tables/ledger.js';
 import { loadMessages, readContents } from '../tables/messages.js';
 import { busyCalls, type Registration } from '../tables/provider-state.js';
-import type { QueueKey } from '../tables/queues.js';
-import { wakeSuspected } from '../tables/queues.js';
+import { type QueueKey, wakeSuspected } from '../tables/queues.js';
 import { takeGranted } from './grant.js';
 import {
   type LoadedHead,

@@ -24,7 +24,8 @@ export function borrow<Result>(
   if (!known) throw invalid('transaction', NOT_A_TRANSACTION);
   const channel = typeof known === 'function' ? libraryChannel(known) : clientChannel(known);
   const status = channel.client?.getTransactionStatus?.();
-  if (status === 'I') throw invalid('transaction', NOT_A_TRANSACTION);
+  // One that has never connected would keep its queries for ever.
+  if (status === 'I' || status === null) throw invalid('transaction', NOT_A_TRANSACTION);
 
   const key = channel.client ?? transaction;
   const result = (lastUse.get(key) ?? Promise.resolve()).then(async () => {
@@ -44,8 +45,11 @@ async function requireOpen(channel: Channel, site: Site): Promise<void> {
   await site.deadlines
     .answer(channel.client, locking, { direct: false, borrowed: true })
     .catch((cause: unknown) => {
-      if (cause instanceof Silence) throw cause;
-      const problem = "it has ended or failed, or is not on Gatun's PostgreSQL database";
-      throw new GatunError('invalid', `transaction: ${problem}`, { field: 'transaction', cause });
+      throw cause instanceof Silence ? cause : unusable(cause);
     });
+}
+
+export function unusable(cause: unknown): GatunError {
+  const problem = "it has ended or failed, is read-only, or is not on Gatun's PostgreSQL database";
+  return new GatunError('invalid', `transaction: ${problem}`, { field: 'transaction', cause });
 }

@@ -6,7 +6,7 @@ import type { Logger } from '../../basics/logger.js';
 import { FORMAT_VERSION, formatVersion, migrate } from '../migrate.js';
 import { sql } from '../sql.js';
 import type { Committed, Db, Mode, RunOptions, Store, StoreOperation } from '../store.js';
-import { borrow } from './borrow.js';
+import { borrow, unusable } from './borrow.js';
 import { certificateAdvice } from './certificate-advice.js';
 import { clientChannel } from './channel.js';
 import { Deadlines, Silence } from './deadlines.js';
@@ -16,6 +16,8 @@ import { PostgresSession, Site } from './session.js';
 import { discard, socketOf, stillConnecting } from './socket.js';
 
 const OLDEST_VERSION = 140_000;
+/** No such schema, no such table, and read-only. */
+const UNUSABLE_TRANSACTION = ['3F000', '42P01', '25006'];
 const DEADLOCK = '40P01';
 const DISK_FULL = '53100';
 
@@ -85,6 +87,7 @@ export class PostgresStore<Context> implements Store<Context> {
       const { output } = await borrow(transaction, site, (channel) =>
         transact(new PostgresSession(channel, site, mode, options), work),
       ).catch((error: unknown) => {
+        if (UNUSABLE_TRANSACTION.includes(sqlState(error))) throw unusable(error);
         throw error instanceof Silence ? unavailable(error) : explainFullDisk(error);
       });
       return { output, hints: [] };
