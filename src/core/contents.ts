@@ -8,7 +8,7 @@ import type { DefaultStep, Policy, StepRules } from '../rules/policy.js';
 import type { RetryPolicy } from '../rules/schemas.js';
 import { type Owner, publicationOf } from './source.js';
 import type { Ending, Span } from './span.js';
-import type { Received } from './types.js';
+import type { FailureCause, Received } from './types.js';
 
 /** The rarer fields of a message, stored as JSON. */
 export interface Extra {
@@ -16,7 +16,7 @@ export interface Extra {
   /** The steps that are left. With none stated, its provider's default applies. */
   fallback?: (StoredStep | DefaultStep)[];
   /** The steps that it has left behind, whose opt-outs still bind it. */
-  earlier?: { provider: string; key?: string; grp: string }[];
+  earlier?: { provider: string; key?: string; grp: string; cause?: FailureCause }[];
   /** How long after its span's rank its present step began. A length stays true if the clock is set back. */
   lag?: number;
   /** A default step brought it here, so no sender has checked it for this provider. */

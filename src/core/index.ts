@@ -207,6 +207,7 @@ export {
   countAhead,
   countDelayed,
   hasBacklog,
+  hasOthersInLine,
   hasQueueOutOfLine,
   providersWithScheduled,
   type QueueFront,
@@ -269,7 +270,7 @@ export {
 } from './tables/holds.js';
 export { claimFor, claimKeys, freeDedupeKeys, type Key, redirectKey } from './tables/keys.js';
 export { lockProvider } from './tables/ledger.js';
-export { readAddresses, readContents } from './tables/messages.js';
+export { readAddresses, readContents, readDueTimes } from './tables/messages.js';
 export { callOf } from './tables/outcomes.js';
 export {
   busyCalls,

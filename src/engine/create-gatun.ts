@@ -178,11 +178,15 @@ async function assemble(
     maxPayloadBytes: runtime.maxPayloadBytes,
     async status() {
       await queues.refresh();
-      const [status, runs] = await Promise.all([
+      const [status, runs, failingSchedules] = await Promise.all([
         runtime.run(readStatus, runtime.descriptions),
         workflows.status(),
+        schedules.failing(),
       ]);
-      return statusWithFault({ ...status, workflows: runs }, findFault);
+      return statusWithFault(
+        { ...status, workflows: runs, ...(failingSchedules.length > 0 && { failingSchedules }) },
+        findFault,
+      );
     },
     on(type, listener) {
       validate(eventTypeSchema, type, 'type');

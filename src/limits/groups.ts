@@ -1,7 +1,7 @@
 import { groupBy } from '../basics/collections.js';
 import { must } from '../basics/errors.js';
 import type { Page } from '../basics/page.js';
-import { isoTime } from '../basics/time.js';
+import { isoTime, NEVER } from '../basics/time.js';
 import {
   ANNOUNCED,
   firstId,
@@ -22,9 +22,12 @@ import {
   toGate,
 } from '../core/index.js';
 import { walk } from '../rules/blame/scopes.js';
+import { LANE_INDEXES } from '../rules/lanes.js';
 import { NO_LIMITS } from '../rules/policy.js';
 import type { ProviderDescription } from '../runtime/runtime.js';
+import { describeFailing } from '../status/describe.js';
 import { explainMessage } from '../status/explain.js';
+import { readFedDueAt } from '../status/oldest.js';
 import { Outlook } from '../status/outlook.js';
 import { learnedRateOf, stopsOf } from '../status/stops.js';
 import { describeWindows } from '../status/windows.js';
@@ -134,10 +137,13 @@ export const readGroupStatus = operation(
       { provider, now, unadmitted: await countUnadmitted(db, provider, arrivals) },
       [grp],
     );
-    const { limits } = new Outlook(provider, states.get(provider), now, description);
+    const outlook = new Outlook(provider, states.get(provider), now, description);
+    const { limits } = outlook;
+    const failing = LANE_INDEXES.map((lane) => outlook.failing(lane)).find((each) => each?.grp === grp);
     const { rules, meter } = toGate(row, limits, now);
     const override = presentOverride(JSON.parse(row.settings ?? '{}'));
     const front = admitted ?? arrivals.find((span) => span.grp === grp);
+    const dueAt = front ? Math.min(front.rank, await readFedDueAt(tx, [front])) : NEVER;
     return {
       provider,
       ...must(summary),
@@ -146,7 +152,8 @@ export const readGroupStatus = operation(
       ...(rules.concurrency && { concurrency: rules.concurrency }),
       ...(rules.ordered && { ordered: true }),
       ...(override && { override }),
-      ...(front && front.rank <= now && { oldestDueAt: isoTime(front.rank) }),
+      ...(failing && { failing: describeFailing(failing) }),
+      ...(dueAt <= now && { oldestDueAt: isoTime(dueAt) }),
       ...(front && { waitingFor: await explainMessage(tx, front, firstId(front), description) }),
     };
   },

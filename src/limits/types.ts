@@ -3,7 +3,7 @@ import type { GroupSettings } from '../adapters/settings.js';
 import type { Page, PageQuery } from '../basics/page.js';
 import type { Hold } from '../core/index.js';
 import type { Limit } from '../rules/limit.js';
-import type { ProviderStatus, Stop, WaitingFor } from '../status/types.js';
+import type { LaneStatus, ProviderStatus, Stop, WaitingFor } from '../status/types.js';
 
 export interface GroupSummary {
   group: string;
@@ -28,6 +28,8 @@ export interface GroupStatus extends GroupSummary, Pick<ProviderStatus, 'limits'
   /** When its oldest message became due, and what that waits for. */
   oldestDueAt?: string;
   waitingFor?: WaitingFor;
+  /** That of a lane whose failing calls are all this group's. */
+  failing?: LaneStatus['failing'];
 }
 
 export interface GroupQuery extends PageQuery {

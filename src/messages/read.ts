@@ -107,6 +107,9 @@ export const getMessage = operation(
       ...(stored.some(isSealed) && { sealed: true }),
       ...(payload !== undefined && { payload }),
       ...(result !== undefined && { result }),
+      ...(extra.earlier && {
+        fellBackFrom: extra.earlier.map(({ provider, cause }) => ({ provider, ...(cause && { cause }) })),
+      }),
       attempts,
       ...(receipts.length > 0 && { receipts }),
       ...(waitingFor && { waitingFor }),

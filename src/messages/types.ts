@@ -124,6 +124,8 @@ export interface MessageView extends MessageSummary {
   erased?: boolean;
   /** Its payload or result is left out, because this process has no key for it. */
   sealed?: boolean;
+  /** The providers that it has left, each with the cause if it failed there. */
+  fellBackFrom?: { provider: string; cause?: FailureCause }[];
   attempts: Attempt[];
   receipts?: Receipt[];
   waitingFor?: WaitingFor;

@@ -186,6 +186,11 @@ export class Meter {
     return this.#log(window).used(now);
   }
 
+  /** Slots are granted ahead of time, so the window is taken to end at the last of them. */
+  usedByLastSlot(window: Window, now: number): number {
+    return this.used(window, Math.max(now, this.#log(window).lastAt));
+  }
+
   /** Drops what can no longer matter. Returns when the rest will have stopped mattering. */
   forget(now: number): number {
     const state = this.#state;

@@ -76,6 +76,10 @@ export class UsageLog {
     return this.#entries.reduce((sum, [time, amount]) => (this.#endOf(time) > now ? sum + amount : sum), 0);
   }
 
+  get lastAt(): number {
+    return this.#entries.at(-1)?.[0] ?? 0;
+  }
+
   /** When the window will hold no more than this. */
   fallsTo(amount: number): number {
     let room = amount;

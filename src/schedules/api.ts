@@ -4,6 +4,7 @@ import { refuseUndefined } from '../basics/scope.js';
 import { fields, nameSchema, pageFields, validate } from '../basics/validate.js';
 import { groupSchema } from '../messages/schemas.js';
 import type { Lane } from '../rules/lanes.js';
+import type { Status } from '../status/types.js';
 import { definitionSchema, toDefinitionJson } from './definition.js';
 import { register } from './operations.js';
 import { type ActionContext, prepareAction } from './prepare-action.js';
@@ -33,6 +34,7 @@ export async function schedulesFeature(
   api: SchedulesApi;
   definitions: Record<string, string>;
   scheduler(lanes: readonly Lane[], onRest: () => void): Scheduler;
+  failing(): Promise<NonNullable<Status['failingSchedules']>>;
   close(): Promise<void>;
 }> {
   const { runtime } = context;
@@ -75,6 +77,10 @@ export async function schedulesFeature(
     api,
     definitions,
     scheduler: (lanes, onRest) => new Scheduler(context, definitions, lanes, onRest),
+    failing: async () =>
+      (await runtime.run(listSchedules, { own })).flatMap(({ name, action, state, lastError }) =>
+        state === 'failing' ? { name, action, lastError } : [],
+      ),
     close: () => putting.idle(),
   };
 }

@@ -34,7 +34,7 @@ export const listSchedules = operation('schedules.list', 'read', async (tx, { ow
   const rows = await tx.db.all<ScheduleRow>(
     sql`SELECT * FROM gatun.schedules WHERE stored = 0 ORDER BY name`,
   );
-  return rows.map(await presenter(tx, rows, own));
+  return rows.length > 0 ? rows.map(await presenter(tx, rows, own)) : [];
 });
 
 /** A cursor is the last row's `stored`, and then its name. */

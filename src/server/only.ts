@@ -68,6 +68,6 @@ export async function keep<Item>(
 const TARGETS = { send: provider, publish: topic, run: workflow };
 
 /** A schedule belongs to what it sends to, publishes on or starts. */
-export function targetOf({ action }: ScheduleView): Resource {
+export function targetOf({ action }: Pick<ScheduleView, 'action'>): Resource {
   return TARGETS[action.kind](action.target);
 }

@@ -1,10 +1,12 @@
 import { sum } from '../basics/collections.js';
-import { isoTime, NEVER } from '../basics/time.js';
+import { isoTime } from '../basics/time.js';
 import { MESSAGE_STATES, noMessages, type Span, type Tx, type Uncounted } from '../core/index.js';
 import { LANE_INDEXES, LANES, type Lane, type LaneIndex } from '../rules/lanes.js';
+import type { FailingCalls } from '../rules/recent-calls.js';
 import { type Backlog, feedNameOf, readBacklog, standIn } from './backlog.js';
 import { estimateFinish } from './estimate.js';
 import { explainSpans } from './explain.js';
+import { readFedDueAt } from './oldest.js';
 import type { Outlook } from './outlook.js';
 import { ratesOf } from './rates.js';
 import { readTroubles } from './stops.js';
@@ -54,7 +56,11 @@ async function describeLane(
   const { waiting: admitted, sending, sent } = outlook.state.counts[lane];
   const [uncounted, fronts] = [inLane(backlog?.uncounted, lane), inLane(backlog?.fronts, lane)];
   const waiting = admitted + sum(uncounted.map(({ count }) => count));
-  const dueAt = Math.min(NEVER, ...[...fronts, ...uncounted].map((front) => front.dueAt));
+  const oneOfEachFeed = [...(backlog?.byFeed.values() ?? [])].flatMap(
+    (spans) => spans.find(({ stage }) => stage === 'ready') ?? [],
+  );
+  const fedDueAt = await readFedDueAt(tx, inLane(oneOfEachFeed, lane));
+  const dueAt = Math.min(fedDueAt, ...[...fronts, ...uncounted].map((front) => front.dueAt));
   const failing = outlook.failing(lane);
   return {
     waiting,
@@ -63,16 +69,12 @@ async function describeLane(
     workers: outlook.workers(lane),
     ...(dueAt <= outlook.now && { oldestDueAt: isoTime(dueAt) }),
     ...(backlog && waiting > 0 && { waitingFor: await explainLane(tx, backlog, lane) }),
-    ...(failing && {
-      failing: {
-        since: isoTime(failing.since),
-        calls: failing.calls,
-        failed: failing.failed,
-        ...(failing.grp && { group: failing.grp }),
-        detail: failing.detail,
-      },
-    }),
+    ...(failing && { failing: describeFailing(failing) }),
   };
+}
+
+export function describeFailing({ since, calls, failed, grp, detail }: FailingCalls): LaneStatus['failing'] {
+  return { since: isoTime(since), calls, failed, ...(grp && { group: grp }), detail };
 }
 
 function inLane<Item extends { lane: LaneIndex }>(

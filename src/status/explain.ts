@@ -1,9 +1,10 @@
-import { groupBy, sum } from '../basics/collections.js';
+import { groupBy } from '../basics/collections.js';
 import { isoTime } from '../basics/time.js';
 import {
   countAhead,
   firstId,
   type HoldRow,
+  hasOthersInLine,
   queueKey,
   readAddresses,
   readProviderStates,
@@ -31,7 +32,7 @@ export async function explainMessage(
   description: ProviderDescription | undefined,
 ): Promise<WaitingFor> {
   const { db } = tx;
-  const { provider, lane } = span;
+  const { provider } = span;
   const [now, states, spansAhead] = await Promise.all([
     readTime(tx),
     readProviderStates(db, [provider]),
@@ -43,8 +44,9 @@ export async function explainMessage(
   if (own) return own;
 
   const ahead = spansAhead + id - firstId(span);
-  const inHigherLanes = sum(outlook.state.counts.slice(0, lane).map(({ waiting }) => waiting));
-  const inLine = findGroupBound(around, span, ahead) ?? outlook.line(ahead + inHigherLanes);
+  // Queues take turns, so its place in its own says how many go first only if no other is in line.
+  const isCounted = ahead > 0 && span.stage === 'ready' && !(await hasOthersInLine(db, span));
+  const inLine = findGroupBound(around, span, ahead) ?? outlook.line(isCounted ? ahead : 0);
   if (inLine.reason !== 'limit' && quotas(outlook.limits.windows).length === 0) return inLine;
   const backlog = await readBacklog(tx, outlook, { also: [span], most: SPANS_READ.message });
   const why = findCostlier(backlog, span, ahead > 0) ?? inLine;

@@ -100,7 +100,7 @@ export class Outlook {
   line(ahead: number): WaitingFor {
     const { meter, now } = this;
     const paced = pacedWindow(this.limits.windows);
-    const behind = ahead > 0 ? `, behind about ${ahead.toLocaleString('en')} others` : '';
+    const behind = ahead > 0 ? `, behind about ${ahead.toLocaleString('en')} more` : '';
     if (this.isQueue) return { reason: 'consumer', detail: `Waiting for a consumer to pull it${behind}.` };
     const { pace } = this.state.health;
     if (pace && pace.rate !== pace.ceiling) {

@@ -1,6 +1,7 @@
 import type { Verdict } from '../adapters/adapter.js';
 import type { Hold, MessageState } from '../core/index.js';
 import type { Lane } from '../rules/lanes.js';
+import type { ScheduleView } from '../schedules/types.js';
 
 export interface LaneStatus {
   waiting: number;
@@ -95,6 +96,8 @@ export interface Status {
   workflows: Record<string, WorkflowStatus>;
   /** The holds in force, newest first, up to 1,000. */
   holds: Hold[];
+  /** Those of the config whose latest firing failed. Stored ones are not looked at. */
+  failingSchedules?: Pick<ScheduleView, 'name' | 'action' | 'lastError'>[];
 }
 
 export interface StatusApi {

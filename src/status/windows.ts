@@ -15,6 +15,6 @@ export function describeWindows(
     length: window.length,
     ...(window.unit && { unit: window.unit }),
     ...(window.calendar && { resetsAt: isoTime(nextReset(window.calendar, now)) }),
-    used: meter.used(window, now),
+    used: meter.usedByLastSlot(window, now),
   }));
 }

@@ -1,5 +1,6 @@
+import { parseId } from '../basics/ids.js';
 import { isoTime } from '../basics/time.js';
-import { readTime, type Tx } from '../core/index.js';
+import { ANNOUNCED, locateOne, readHolds, readTime, stateOf, type Tx } from '../core/index.js';
 import { LANES } from '../rules/lanes.js';
 import type { RunRow } from './rows.js';
 import { countWorkers } from './status.js';
@@ -26,13 +27,22 @@ export async function explainWait(
     .filter(({ state, kind }) => state === 'waiting' && kind !== 'each')
     .sort((a, b) => timeOf(a) - timeOf(b));
   if (!step) return undefined;
-  const { kind, name, until } = step;
-  const what = `${kind === 'step' ? 'Another attempt at' : `The ${kind}`} ${JSON.stringify(name)}`;
+  const { kind, name, until, targetId } = step;
+  const isHeld = await isMessageHeld(tx, targetId);
+  const what = `${kind === 'step' ? 'Another attempt at' : `The ${kind}`} ${JSON.stringify(name)}${isHeld ? ', whose message is under a hold' : ''}`;
   return {
-    reason: 'step',
+    reason: isHeld && others.length === 0 ? 'hold' : 'step',
     detail: others.length > 0 ? `${what}, and ${others.length} more` : what,
     ...(until && { until }),
   };
+}
+
+async function isMessageHeld(tx: Tx, targetId: string | undefined): Promise<boolean> {
+  const id = parseId('msg', targetId);
+  const message = id && (await locateOne(tx, id));
+  if (!message?.span || stateOf(message) !== 'waiting') return false;
+  const { provider, span } = message;
+  return (await readHolds(tx.db, provider, [span], ANNOUNCED))(span).length > 0;
 }
 
 function timeOf({ until }: StepView): number {

@@ -26,6 +26,7 @@ providers:
     limits: [{ limit: '5/s' }, { limit: '100 tokens/s' }],
     configuredLimits: ['500/month Asia/Tokyo', '9000 tokens/min'],
   });
+  await gatun('group llm acme --concurrency 3');
   expect(hold.fallback).toBe(true);
   expect(refusal).toContain('"rows"; use tokens');
   expect(
@@ -37,7 +38,7 @@ providers:
     ]),
   ).toMatchObject([
     expect.not.stringContaining('5/s'),
-    { settings: { limit: ['2/s'] } },
+    { settings: { limit: ['2/s'], concurrency: 3 } },
     expect.stringContaining('/gone'),
     { units: { tokens: 20 } },
   ]);

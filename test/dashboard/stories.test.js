@@ -31,7 +31,7 @@ describeInBrowser('an operator', (store) => {
     const { page } = await openDashboard(gatun);
     const hold = page.getByRole('article', { name: 'A publication to “everyone” on push is held' });
     await shows(hold, /100 of 100 sampled .* belongs to another project/);
-    await shows(page.getByRole('region', { name: 'push' }), '300 held');
+    await shows(page.getByRole('region', { name: 'push' }), '300 waiting, the next held');
     expect(await page.title()).toBe('(1) Overview · Gatun');
 
     await link(hold, 'See the publication').click();

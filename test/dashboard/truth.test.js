@@ -40,13 +40,14 @@ describeInBrowser('what the dashboard says is true', (store) => {
       expect.stringMatching(/^slowed is throttling us.*Too many for this number/s),
     ]);
     await shows(page.getByRole('region', { name: 'refusing' }), /^failing$/);
+    await shows(page.getByRole('region', { name: 'push' }), /^partly held$/);
     await shows(page.getByRole('region', { name: 'texts' }), /^in 30 s$/);
 
     await link(page.getByRole('region', { name: 'push' }), '5,000').click();
     await link(page, paused).click();
     await shows(page.getByRole('article'), 'Cutover');
     await confirm(page, 'Pause publication');
-    await page.getByRole('article', { name: 'A publication is paused' }).waitFor();
+    await page.getByRole('article', { name: `Publication ${paused} is paused` }).waitFor();
     await confirm(page, 'Cancel the rest');
     await page.getByRole('article').first().waitFor({ state: 'detached' });
     expect((await gatun.status()).holds).toMatchObject([{ reason: 'Cutover' }]);
@@ -54,7 +55,7 @@ describeInBrowser('what the dashboard says is true', (store) => {
     await visit(`publications/${failed}`);
     await shows(heading(page), 'failed');
     await visit(`publications/${stuck}`);
-    await shows(heading(page), 'provider down');
+    await shows(heading(page), 'behind a breaker');
     await shows(page.getByRole('article'), 'Service Unavailable');
     await link(page, 'See what else waits').waitFor();
     await button(page, 'Resume').click();
@@ -87,7 +88,7 @@ describeInBrowser('what the dashboard says is true', (store) => {
     await clock.advance('2s');
 
     const { page, visit } = await openDashboard(gatun);
-    await shows(page.getByRole('region', { name: 'jobs' }), '1 for a consumer');
+    await shows(page.getByRole('region', { name: 'jobs' }), '1 waiting, the next for a consumer');
     expect(await button(page, 'Resume').count()).toBe(3);
     await button(page.getByRole('article', { name: 'sms is paused' }), 'Resume').click();
     await gatun.pause({ provider: 'sms', reason: 'Bad template', author: 'bob' });
@@ -95,6 +96,7 @@ describeInBrowser('what the dashboard says is true', (store) => {
     await button(page.getByRole('dialog'), 'Resume').click();
     await page.getByRole('dialog').waitFor({ state: 'detached' });
 
+    await shows(page.getByRole('article', { name: 'Schedule “refused” is failing' }), 'No sender');
     await visit('schedules');
     const row = (name) => page.getByRole('row', { name });
     await shows(row('refused'), 'No sender');

@@ -152,6 +152,8 @@ onEachStore((store) => {
       paused: 'held',
       held: 'held',
     });
+    const { failingSchedules } = await next.status();
+    expect(failingSchedules.map(({ name }) => name)).toEqual(['broken', 'refused', 'unheard']);
     respond.refusing = undefined;
     await clock.advance('30s');
     expect((await states(next)).refused).toBe('active');

@@ -34,7 +34,7 @@ export function Resume({ hold, className }: { hold: Hold; className?: string }) 
       <Reason opened={hold} />
       <p>
         {isByPerson(hold)
-          ? 'What has been waiting starts to go at once, within the limits.'
+          ? 'What has been waiting goes within the limits, unless another hold covers it.'
           : 'Fix the cause first. The messages that it failed are sent again with the rest. If they still fail, Gatun holds them again.'}
       </p>
     </Action>

@@ -11,7 +11,9 @@ export function describeScope({
   publication,
 }: HoldScope): string {
   const subjects = [
-    publication ? `a publication${topic ? ` to “${topic}”` : ''}` : topic && `topic “${topic}”`,
+    topic
+      ? `${publication ? 'a publication to' : 'topic'} “${topic}”`
+      : publication && `publication ${publication}`,
     schedule && `schedule “${schedule}”`,
     workflow && `workflow “${workflow}”`,
     lane && `the ${lane} lane`,

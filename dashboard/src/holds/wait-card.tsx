@@ -6,7 +6,7 @@ import { useView } from '../shell/view';
 import { Time } from '../ui/time';
 
 const TITLES: Partial<Record<WaitingFor['reason'], (provider: string) => string>> = {
-  breaker: (provider) => `Calls to ${provider} are failing`,
+  breaker: (provider) => `This is behind a breaker on ${provider}`,
   throttled: (provider) => `${provider} is throttling us`,
   worker: (provider) => `No worker is sending this for ${provider}`,
 };

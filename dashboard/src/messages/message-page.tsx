@@ -35,6 +35,11 @@ export function MessagePage({ id }: { id: string }) {
         {(message) => (
           <>
             <Explanation {...message} />
+            {message.fellBackFrom?.map(({ provider, cause }, step) => (
+              <p key={String(step)} className="notice plain">
+                <strong>It fell back from {provider}.</strong> {cause && CAUSES[cause]}
+              </p>
+            ))}
             <Details {...message} />
             <History {...message} />
             <Payloads

@@ -30,13 +30,23 @@ const HOLD_ADVICE: Partial<Record<Hold['kind'], string>> = {
 };
 
 /** The worst come first. */
-export function findProblems({ holds, providers }: Status): Problem[] {
+export function findProblems({ holds, providers, failingSchedules = [] }: Status): Problem[] {
   const problems = [
     ...holds.map(holdProblem),
     ...Object.entries(providers).flatMap(([name, provider]) => providerProblems(name, provider)),
   ];
   problems.push(
     ...Object.entries(providers).flatMap(([name, provider]) => failingLanes(name, provider, problems)),
+    ...failingSchedules.map(
+      ({ name, lastError }): Problem => ({
+        key: `schedule ${name}`,
+        tone: 'bad',
+        title: `${scopeAsSubject({ schedule: name })} is failing`,
+        cause: lastError?.detail ?? '',
+        since: lastError?.at,
+        link: { label: 'See the schedules', href: '#/schedules' },
+      }),
+    ),
   );
   return problems.sort((a, b) => Number(b.tone === 'bad') - Number(a.tone === 'bad'));
 }

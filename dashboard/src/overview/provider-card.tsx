@@ -1,4 +1,4 @@
-import type { Hold, Lane, LaneStatus, ProviderStatus, WaitingFor } from '../api/types';
+import type { Lane, LaneStatus, ProviderStatus, WaitingFor } from '../api/types';
 import { Pause } from '../holds/pause';
 import { links } from '../shell/location';
 import { useNow } from '../shell/view';
@@ -93,8 +93,9 @@ function Condition({
   const own = problems.filter((problem) => problem.provider === name);
   const waits = LANES.flatMap((lane) => lanes[lane].waitingFor?.reason ?? []);
   const holds = problems.flatMap(({ hold }) => (hold && (hold.scope.provider ?? name) === name ? hold : []));
+  const wholeHolds = holds.filter(({ scope }) => Object.keys(scope).every((field) => field === 'provider'));
 
-  if (holds.some(pausesWholeProviders)) return <Badge tone="warn">paused</Badge>;
+  if (wholeHolds.some(({ kind }) => kind === 'pause')) return <Badge tone="warn">paused</Badge>;
   if (breaker) return <Badge tone="bad">down</Badge>;
   if (waits.includes('worker')) return <Badge tone="bad">no worker</Badge>;
   if (restingUntil) return <Badge tone="warn">throttled</Badge>;
@@ -102,15 +103,11 @@ function Condition({
   const held = own.find(({ hold }) => hold);
   if (own.some(({ hold, tone }) => !hold && tone === 'bad')) return <Badge tone="bad">failing</Badge>;
   if (held || waits.includes('hold')) {
-    const isWhole = waits.length > 0 && waits.every((reason) => reason === 'hold') && rate === 0;
+    const isWhole = wholeHolds.length > 0 && waits.every((reason) => reason === 'hold') && rate === 0;
     return <Badge tone={held?.tone ?? 'warn'}>{isWhole ? 'held' : 'partly held'}</Badge>;
   }
   if (rate > 0 || counts.sending > 0) return <Badge tone="good">sending</Badge>;
   return <Badge tone="plain">{counts.waiting > 0 ? 'waiting' : 'idle'}</Badge>;
-}
-
-function pausesWholeProviders({ kind, scope }: Hold): boolean {
-  return kind === 'pause' && Object.keys(scope).every((field) => field === 'provider');
 }
 
 function LaneLine({ lane, waiting, waitingFor }: LaneStatus & { lane: Lane }) {
@@ -118,8 +115,8 @@ function LaneLine({ lane, waiting, waitingFor }: LaneStatus & { lane: Lane }) {
     <li title={waitingFor?.detail}>
       <LaneTag lane={lane} />
       <span className="hint">
-        {waiting > 0 ? formatCount(waiting) : 'clear'}
-        {waitingFor && ` ${WAITS[waitingFor.reason]}`}
+        {waiting > 0 ? `${formatCount(waiting)} waiting` : 'clear'}
+        {waitingFor && `, the next ${WAITS[waitingFor.reason]}`}
       </span>
     </li>
   );

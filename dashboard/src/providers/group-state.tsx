@@ -4,6 +4,7 @@ import { isByPerson, scopeAsSubject } from '../holds/scope';
 import { WaitCard } from '../holds/wait-card';
 import { ProblemCard } from '../overview/problem-card';
 import { holdProblem, type Problem } from '../overview/problems';
+import { counted } from '../ui/format';
 import { Badge } from '../ui/parts';
 import type { Tone } from '../ui/vocabulary';
 
@@ -41,7 +42,7 @@ export function GroupBadges({ otherwise, ...group }: GroupSummary & { otherwise?
 
 /** The group's own holds and stops, and what else its oldest message waits for. */
 export function GroupProblems(group: GroupStatus) {
-  const { provider, holds, stops, waitingFor } = group;
+  const { provider, holds, stops, waitingFor, failing } = group;
   const isTold = [...holds, ...stops].some(
     ({ id }) => id === waitingFor?.holdId || id === waitingFor?.stopId,
   );
@@ -49,6 +50,15 @@ export function GroupProblems(group: GroupStatus) {
     ...holds.map(holdProblem),
     ...stopsBesideHolds(group).map((stop) => stopProblem(provider, stop)),
   ];
+  if (failing && problems.every(({ tone }) => tone !== 'bad'))
+    problems.unshift({
+      key: 'failing',
+      tone: 'bad',
+      title: `${provider} is failing this group’s calls`,
+      cause: `${counted(failing.failed, 'call')} failed: ${failing.detail}`,
+      advice: 'A message that is to be retried, or has fallen back, does not count as failed.',
+      since: failing.since,
+    });
   return (
     <>
       {problems.map((problem) => (

@@ -17,7 +17,10 @@ import { GroupBadges, reasonOf } from './group-state';
 import { LimitField, LimitPanel, limitsIn } from './limit-panel';
 
 const RANKINGS = {
-  backlog: { title: 'Backlog', none: 'No group has a backlog.' },
+  backlog: {
+    title: 'Backlog',
+    none: 'No group has a message waiting, leaving aside those that publications have yet to make.',
+  },
   failures: { title: 'Failures', none: 'No group has a failed message.' },
   stops: { title: 'Stops', none: 'No group is down, held or throttled.' },
 };

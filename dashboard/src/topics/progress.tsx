@@ -15,7 +15,7 @@ const TONES: Record<Publication['state'], Tone> = {
 /** It says `sending` only of one whose deliveries can go. */
 const STALLED: Partial<Record<WaitingFor['reason'], string>> = {
   hold: 'held',
-  breaker: 'provider down',
+  breaker: 'behind a breaker',
   throttled: 'throttled',
   worker: 'no worker',
 };

@@ -61,7 +61,11 @@ export const group = command(
       );
     return ask(
       options,
-      (gatun) => gatun.setGroup(provider, name, settings).then(() => ({ provider, group: name, settings })),
+      async (gatun) => {
+        const merged = settings && { ...(await gatun.getGroup(provider, name)), ...settings };
+        await gatun.setGroup(provider, name, merged);
+        return { provider, group: name, settings: merged };
+      },
       () => `${reset ? 'Removed' : 'Stored'} the override for ${name} on ${provider}.`,
     );
   });

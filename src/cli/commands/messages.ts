@@ -94,7 +94,7 @@ export const replay = historyCommand('replay', 'queue one failed message again, 
       options,
       (gatun) => gatun.replay(target(id, own(options))),
       ({ replayed, suppressed }) =>
-        `Queued ${counted(replayed, 'message')} again.${suppressed ? ` Left ${counted(suppressed, 'message')} to suppressed addresses: run "gatun restore" first.` : ''}`,
+        `Queued ${counted(replayed, 'message')} again.${suppressed ? ` Left ${counted(suppressed, 'message')} to suppressed or opted-out addresses. "gatun restore" lifts a suppression, and an opt-out only with --opted-in, when the person asks.` : ''}`,
     ),
   );
 

@@ -22,7 +22,7 @@ export const status = command('status', 'show what is held, what waits and why')
     });
   });
 
-function statusView({ now: time, providers, workflows, holds }: Status): Text {
+function statusView({ now: time, providers, workflows, holds, failingSchedules = [] }: Status): Text {
   const now = Date.parse(time);
   const entries = Object.entries(providers);
   const totals = entries.map(
@@ -48,7 +48,7 @@ function statusView({ now: time, providers, workflows, holds }: Status): Text {
         lane,
         waiting,
         oldest: waited > 0 ? describeDuration(waited) : undefined,
-        why: waitingFor?.detail,
+        'why the next waits': waitingFor?.detail,
       };
     }),
   );
@@ -75,7 +75,12 @@ function statusView({ now: time, providers, workflows, holds }: Status): Text {
   }));
   return paragraphs(
     holdsInForce(holds, now),
-    lines(...entries.flatMap(([name, provider]) => problems(name, provider, now))),
+    lines(
+      ...entries.flatMap(([name, provider]) => problems(name, provider, now)),
+      ...failingSchedules.map(({ name, lastError }) =>
+        styled('yellow', `The schedule ${name} is failing: ${lastError?.detail}`),
+      ),
+    ),
     table(stops),
     table(totals, 'There are no providers.'),
     table(backlogs),

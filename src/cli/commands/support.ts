@@ -5,7 +5,7 @@ import type { GroupStatus, GroupSummary } from '../../limits/types.js';
 import type { QueueStatus } from '../../queues/types.js';
 import { concealAddress, concealEndpoint } from '../../server/conceal.js';
 import { ask, command, listCommand, own, pageView } from '../command.js';
-import { facts, lines, paragraphs, relative, styled, type Text, table } from '../terminal.js';
+import { facts, lines, number, paragraphs, relative, styled, type Text, table } from '../terminal.js';
 import { holdsInForce } from './holds.js';
 import { describeLimits } from './status.js';
 
@@ -67,6 +67,12 @@ function addressView({ messages, subscriptions, suppressions, publications }: Ad
   );
 }
 
+const NO_GROUPS = {
+  backlog: 'No group has a message waiting, leaving aside those that publications have yet to make.',
+  failures: 'No group has a failed message.',
+  stops: 'No group is down, held or throttled.',
+};
+
 export const groups = listCommand('groups', "list a provider's groups, the worst first")
   .argument('<provider>')
   .addOption(
@@ -77,7 +83,7 @@ export const groups = listCommand('groups', "list a provider's groups, the worst
       options,
       (gatun) => gatun.listGroups(provider, own(options)),
       pageView(
-        `No group has ${options.by ?? 'a backlog'}.`,
+        NO_GROUPS[options.by ?? 'backlog'],
         ({ group, waiting, failed, stops, holds, learnedRate }: GroupSummary) => ({
           group,
           waiting,
@@ -94,6 +100,7 @@ export function groupView(status: GroupStatus): Text {
   const {
     waiting,
     failed,
+    failing,
     oldestDueAt,
     waitingFor,
     limits,
@@ -105,6 +112,8 @@ export function groupView(status: GroupStatus): Text {
   } = status;
   return paragraphs(
     holdsInForce(status.holds, Date.now()),
+    failing &&
+      styled('yellow', `${number(failing.failed)} of its calls have failed lately: ${failing.detail}`),
     table(
       status.stops.map(({ id, kind, until, detail }) => ({
         stop: kind,

@@ -43,6 +43,9 @@ function messageView(message: MessageView): Text {
     facts({
       id: message.id,
       provider: message.provider,
+      'fell back from': message.fellBackFrom
+        ?.map((step) => (step.cause ? `${step.provider} (${step.cause})` : step.provider))
+        .join(', '),
       to: message.to,
       lane: message.lane,
       group: message.group,

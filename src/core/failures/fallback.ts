@@ -74,7 +74,10 @@ export function fallBack(
       }
     : given;
   const { provider, to, key = to, payload, options, grp, cost, units } = step;
-  const earlier = [...(extra.earlier ?? []), { provider: span.provider, key: message.key, grp: span.grp }];
+  const earlier = [
+    ...(extra.earlier ?? []),
+    { provider: span.provider, key: message.key, grp: span.grp, cause: ending.cause },
+  ];
   const { trace, timezone, category, replaceKey } = extra;
   const rank = Math.min(firstRankOf(span), now);
   // An empty list keeps the next provider's default from taking over.

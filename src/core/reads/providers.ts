@@ -154,6 +154,15 @@ export async function countAhead(
   return row?.[0] ?? 0;
 }
 
+/** Whether other queues are in line, in this span's lane or a higher one. */
+export async function hasOthersInLine(db: Db, { provider, grp, lane, source }: Span): Promise<boolean> {
+  const found = await db.one(sql`
+    SELECT 1 FROM gatun.queues
+    WHERE provider = ${provider} AND lane IN (0, 1, 2) AND lane <= ${lane} AND ready_at IS NOT NULL
+      AND NOT (lane = ${lane} AND grp = ${grp} AND source = ${sourceKey(source)}) LIMIT 1`);
+  return found !== undefined;
+}
+
 export async function readGroup(db: Db, provider: string, grp: string): Promise<Partial<GroupRow>> {
   return (
     (await db.one<GroupRow>(

@@ -133,6 +133,7 @@ export const messageShape: s.ShapeOf<MessageView> = {
   result: s.anyJson,
   erased: z.boolean().optional(),
   sealed: z.boolean().optional().describe('The server has no key for its payload or result.'),
+  fellBackFrom: z.array(z.object({ provider: s.text, cause: cause.optional() })).optional(),
   attempts: z.array(attempt),
   receipts: z.array(s.model<Receipt>('Receipt', { ...receiptShape, receivedAt: s.time })).optional(),
   waitingFor: waitingFor.optional(),

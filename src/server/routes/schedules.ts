@@ -14,7 +14,7 @@ import { route } from '../route.js';
 import * as s from '../schemas.js';
 import { touchedBySubscription } from '../subscription-reach.js';
 
-const view: s.ShapeOf<ScheduleView> = {
+export const scheduleShape: s.ShapeOf<ScheduleView> = {
   name: s.text,
   stored: z.literal(true).optional(),
   group: s.text.optional(),
@@ -56,7 +56,7 @@ export const scheduleRoutes = [
     scope: 'read',
     summary: 'List schedules, with their last and next firings',
     query: fields({ ...s.pageQuery, group: s.text.optional() }),
-    reply: s.pageOf(s.model<ScheduleView>('Schedule', view)),
+    reply: s.pageOf(s.model<ScheduleView>('Schedule', scheduleShape)),
     touches: () => [],
     handle: ({ gatun, caller, query }) =>
       only.visiblePage(
@@ -97,7 +97,7 @@ export const scheduleRoutes = [
     path: '/v1/schedules/{name}',
     scope: 'read',
     summary: 'Get a schedule',
-    reply: s.model<ScheduleDetails>('ScheduleDetails', { ...view, ...actions }),
+    reply: s.model<ScheduleDetails>('ScheduleDetails', { ...scheduleShape, ...actions }),
     conceal: (schedule) => ({ ...schedule, send: undefined, publish: undefined, run: undefined }),
     touches: ({ gatun, params }) => touchedByStored(gatun, params.name),
     handle: async ({ gatun, params }) => found(await gatun.getSchedule(params.name), 'schedule', params.name),

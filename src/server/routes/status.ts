@@ -18,6 +18,15 @@ import { route } from '../route.js';
 import * as s from '../schemas.js';
 import { hold } from './holds.js';
 import { verdict, waitingFor } from './messages.js';
+import { scheduleShape } from './schedules.js';
+
+export const failing = z.object({
+  since: s.time,
+  calls: s.count,
+  failed: s.count,
+  group: s.text.optional(),
+  detail: s.text,
+});
 
 const laneStatus = s.model<LaneStatus>('LaneStatus', {
   waiting: s.count,
@@ -26,9 +35,7 @@ const laneStatus = s.model<LaneStatus>('LaneStatus', {
   workers: s.count,
   oldestDueAt: s.time.optional(),
   waitingFor: waitingFor.optional(),
-  failing: z
-    .object({ since: s.time, calls: s.count, failed: s.count, group: s.text.optional(), detail: s.text })
-    .optional(),
+  failing: failing.optional(),
 });
 
 const outage = z.object({ since: s.time, nextProbeAt: s.time, detail: s.text });
@@ -88,7 +95,7 @@ const workflowStatus = s.model<WorkflowStatus>('WorkflowStatus', {
 const healthy = z.object({ status: z.literal('ok') });
 
 async function statusFor(gatun: Gatun, caller: Caller): Promise<Status> {
-  const { now, providers, workflows, holds } = await gatun.status();
+  const { now, providers, workflows, holds, failingSchedules } = await gatun.status();
   const reached = Object.entries(providers).filter(([name]) => only.reaches(caller, only.provider(name)));
   return {
     now,
@@ -97,6 +104,7 @@ async function statusFor(gatun: Gatun, caller: Caller): Promise<Status> {
       Object.entries(workflows).filter(([name]) => only.reaches(caller, only.workflow(name))),
     ),
     holds: await only.keep(holds, concerns(gatun, caller)),
+    failingSchedules: failingSchedules?.filter((each) => only.reaches(caller, only.targetOf(each))),
   };
 }
 
@@ -112,6 +120,9 @@ export const statusRoutes = [
       providers: z.record(s.text, providerStatus),
       workflows: z.record(s.text, workflowStatus),
       holds: z.array(hold),
+      failingSchedules: z
+        .array(z.object(scheduleShape).pick({ name: true, action: true, lastError: true }))
+        .optional(),
     }),
     touches: () => [],
     handle: ({ gatun, caller }) => statusFor(gatun, caller),

@@ -17,7 +17,7 @@ import { hold } from './holds.js';
 import { groupOverride } from './limits.js';
 import { messageShape, summaryShape, visibleTo, waitingFor } from './messages.js';
 import { publication } from './publications.js';
-import { limitsInUse, stop } from './status.js';
+import { failing, limitsInUse, stop } from './status.js';
 import { subscription as shownSubscription } from './subscriptions.js';
 import { seesSuppression, suppression } from './suppressions.js';
 
@@ -41,6 +41,7 @@ const groupStatus = s.model<GroupStatus>('GroupStatus', {
   concurrency: s.count.optional(),
   ordered: z.boolean().optional(),
   override: groupOverride.optional(),
+  failing: failing.optional(),
   oldestDueAt: s.time.optional(),
   waitingFor: waitingFor.optional(),
 });
