@@ -106,6 +106,7 @@ export {
   dropSteps,
   eraseMessages,
   findTraces,
+  lockTraces,
   readStretch,
   readTraces,
   STRETCH,
@@ -116,7 +117,7 @@ export { changeGroupSettings } from './commands/groups.js';
 export { changeLimit } from './commands/limit.js';
 export { type Accepted, bytesOf, Packing, type Prepared } from './commands/packing.js';
 export { type Cutoffs, deleteBatch, pruneFailures, pruneMessages } from './commands/prune.js';
-export { type PullReply, pull, pullFrom, type QueueTerms } from './commands/pull.js';
+export { type PullReply, type PullWant, pull, pullFrom, type QueueTerms } from './commands/pull.js';
 export { redirectBatch, wakeRetries } from './commands/redirect.js';
 export { type RedrivePlace, type RedriveStep, redriveBatch } from './commands/redrive.js';
 export {
@@ -134,7 +135,7 @@ export {
   parseReceipt,
   type Settlement,
   type Settling,
-  settle,
+  settleAndPull,
 } from './commands/settle.js';
 export {
   addDeliveries,
@@ -285,3 +286,5 @@ export {
 } from './tables/provider-state.js';
 export { queueKey } from './tables/queues.js';
 export { SEALED_MESSAGE_COLUMNS } from './tables/sealed-columns.js';
+export { type Doubted, mayStillStart } from './turn/may-still-start.js';
+export type { CancelProgress, PendingCancel } from './turn/pending-cancels.js';

@@ -89,4 +89,20 @@ onEachStore((store) => {
     expect(payloads(back)).toEqual([0, 1, 2]);
     expect((await gatun.get(ids[0])).detail).toContain(`moved back as ${back[0].id}`);
   });
+
+  test('a redrive in the background waits for a process that has its destination in the config', async () => {
+    const shared = { ...store.empty(), clock: virtualClock() };
+    const withJobs = () => store.open({ ...shared, providers: { jobs: queue() } });
+    const first = await withJobs();
+    await first.putQueue('stuck');
+    const without = await store.open(shared);
+    for (const payload of range(3)) await first.send('stuck', { payload });
+    await first.startRedrive('stuck', { to: 'jobs', perSecond: 1 });
+    await first.close();
+    await shared.clock.advance('2s');
+    const next = await withJobs();
+    await shared.clock.advance('3s');
+    expect(await without.listRedrives('stuck')).toMatchObject([{ state: 'completed', moved: 3 }]);
+    expect(payloads(await next.receive('jobs', { max: 5 }))).toEqual(range(3));
+  });
 });

@@ -4,7 +4,7 @@ import { isoTime, NEVER, SECOND } from '../../basics/time.js';
 import { perLane } from '../../rules/lanes.js';
 import { catchUp, nextCatchUp } from '../catch-up.js';
 import { loadedAt } from '../contents.js';
-import { freeGroupSlots } from '../endings.js';
+import { freeGroupSlots, giveBack } from '../endings.js';
 import { Judge } from '../failures/judge.js';
 import { endLapsed } from '../failures/lapses.js';
 import { leaveSealed } from '../failures/still-sealed.js';
@@ -25,7 +25,8 @@ export interface QueueTerms extends Pick<Ask, 'policy' | 'renders' | 'categories
   visibility: number;
 }
 
-interface PullRequest extends QueueTerms {
+export interface PullWant {
+  visibility: number;
   /** With zero, the queue is only brought up to the present. */
   max: number;
   /** All go to one consumer, so an ordered group may give several. */
@@ -46,7 +47,7 @@ export const MAX_PULLED_BYTES = 16 * 2 ** 20;
 export const pull = operation('core.pull', 'write', pullFrom);
 
 /** A queue's turn. What the rules grant is leased to its consumer until its visibility ends. */
-export async function pullFrom(tx: Tx, request: PullRequest): Promise<PullReply> {
+export async function pullFrom(tx: Tx, request: QueueTerms & PullWant): Promise<PullReply> {
   const { provider, policy, renders, categories, max } = request;
   const ledger = await openQueue(tx, request);
   const { state, now } = ledger;
@@ -116,6 +117,9 @@ async function handOut(
   ]);
   const token = newSalt().toString(36);
   const messages: PullReply['messages'] = [];
+  const kept: Span[] = [];
+  /** Ordered groups whose later messages would overtake one that cannot be opened. */
+  const blocked = new Set<string>();
 
   for (const index of order) {
     const position = (nextPosition[index] as number)++;
@@ -125,8 +129,11 @@ async function handOut(
       continue;
     }
     const why = whySealed[position];
-    if (why) {
-      leaveSealed(ledger, span, why);
+    if (why || blocked.has(span.grp)) {
+      kept.push(span);
+      if (why && !blocked.has(span.grp)) leaveSealed(ledger, span, why);
+      else giveBack(ledger, span);
+      if (ledger.groups.get(span.grp).givesRun) blocked.add(span.grp);
       continue;
     }
     const { number = 0, firstAt = now } = span.attempts?.receive ?? {};
@@ -139,7 +146,7 @@ async function handOut(
       firstReceivedAt: isoTime(firstAt),
     });
   }
-  await freeGroupSlots(ledger, [...skipped, ...each.filter((_, position) => whySealed[position])]);
+  await freeGroupSlots(ledger, [...skipped, ...kept]);
   await judge.conclude();
   return messages;
 }
