@@ -159,5 +159,18 @@ describeInBrowser('what the dashboard says is true', (store) => {
     await shows(page.getByRole('row', { name: id }), 'undelivered');
     await link(page, id).click();
     await shows(heading(page), 'undelivered');
+
+    // These successes end the record of the other groups' failures.
+    await gatun.sendMany('push', many(5, 'well'));
+    await clock.advance('1s');
+    respond.push = always(Rejected, 'No sender');
+    await gatun.putQueue('spare', {});
+    const fields = { group: 'bolt', fallback: [{ provider: 'spare' }] };
+    const { ids } = await gatun.sendMany('push', many(12, 'to', fields));
+    await clock.advance('1s');
+    await visit('providers/push/bolt');
+    await shows(page.getByRole('article'), '12 calls failed: No sender');
+    await visit(`messages/${ids[0]}`);
+    await shows(page, 'It fell back from push. The provider refused this message.');
   });
 });
