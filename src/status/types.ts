@@ -1,7 +1,6 @@
 import type { Verdict } from '../adapters/adapter.js';
 import type { Hold, MessageState } from '../core/index.js';
 import type { Lane } from '../rules/lanes.js';
-import type { ScheduleView } from '../schedules/types.js';
 
 export interface LaneStatus {
   waiting: number;
@@ -97,7 +96,11 @@ export interface Status {
   /** The holds in force, newest first, up to 1,000. */
   holds: Hold[];
   /** Those of the config whose latest firing failed. Stored ones are not looked at. */
-  failingSchedules?: Pick<ScheduleView, 'name' | 'action' | 'lastError'>[];
+  failingSchedules?: {
+    name: string;
+    action: { kind: 'send' | 'publish' | 'run'; target: string };
+    lastError?: { at: string; detail: string };
+  }[];
 }
 
 export interface StatusApi {
