@@ -95,6 +95,12 @@ export interface Status {
   workflows: Record<string, WorkflowStatus>;
   /** The holds in force, newest first, up to 1,000. */
   holds: Hold[];
+  /** Those of the config whose latest firing failed. Stored ones are not looked at. */
+  failingSchedules?: {
+    name: string;
+    action: { kind: 'send' | 'publish' | 'run'; target: string };
+    lastError?: { at: string; detail: string };
+  }[];
 }
 
 export interface StatusApi {
