@@ -6,6 +6,7 @@ import {
   type KeyObject,
   randomBytes,
 } from 'node:crypto';
+import { types } from 'node:util';
 import { GatunError } from './errors.js';
 import { PublicIds } from './public-ids.js';
 
@@ -33,8 +34,9 @@ export function isSealed(value: unknown): value is string {
   return typeof value === 'string' && value.startsWith(MARK) && HEADER.test(value);
 }
 
+/** It may be anything that an adapter threw, such as a proxy on which `instanceof` throws. */
 export function cannotOpen(error: unknown): error is GatunError {
-  return error instanceof GatunError && error.code === 'sealed';
+  return !types.isProxy(error) && error instanceof GatunError && error.code === 'sealed';
 }
 
 /** What `read` gives, or nothing if it needs a value that cannot be opened. */
