@@ -2,7 +2,8 @@ import { createGatun, Gone, handler, Rejected, Throttled, workflow } from '../..
 import { drain } from '../../dist/testing/index.js';
 import { inParallel, payload, sleep } from '../tools.js';
 
-const TENANTS = 1000;
+/** A prime, so that no tenant gets only the dead addresses, which the guard would hold. */
+const TENANTS = 997;
 const quiet = { info() {}, warn() {}, error: console.error };
 
 function failSome({ to }) {
