@@ -50,7 +50,9 @@ interface Walk {
 export async function readIds(db: Db, { column, condition }: IndexEntry, walk: Walk): Promise<number[]> {
   const { after = 0, before = Number.MAX_SAFE_INTEGER, limit, which } = walk;
   const [shift, order] = [raw('>> 10'), raw(walk.order)];
-  const where = allOf(condition, sql`id > ${after} AND id < ${before}`, which);
+  // With a plain bound or order by id, PostgreSQL may walk the primary key instead of the index of addresses.
+  const id = raw(column === 'address' ? 'id + 0' : 'id');
+  const where = allOf(condition, sql`${id} > ${after} AND ${id} < ${before}`, which);
   const query =
     column === 'replace_key'
       ? sql`WHERE ${where} ORDER BY id + 0 ${order}`
@@ -62,8 +64,7 @@ export async function readIds(db: Db, { column, condition }: IndexEntry, walk: W
           SELECT MIN(${before}, (SELECT MAX(id) FROM gatun.messages)) ${shift}
           UNION ALL SELECT slice - 1 FROM slices WHERE slice > (SELECT MAX(${after}, (SELECT MIN(id) FROM gatun.messages)) ${shift}))
         SELECT slice FROM slices) AND ${where} ORDER BY id ${shift} ${order}, id ${order}`,
-          // With a plain order by id, PostgreSQL may walk the primary key instead.
-          postgres: sql`WHERE ${where} ORDER BY ${raw(column === 'address' ? 'id + 0' : `${column} ${walk.order}, id`)} ${order}`,
+          postgres: sql`WHERE ${where} ORDER BY ${column === 'address' ? id : raw(`${column} ${walk.order}, id`)} ${order}`,
         });
   return (await db.tuples<[number]>(sql`SELECT id FROM gatun.messages ${query} LIMIT ${limit}`)).flat();
 }

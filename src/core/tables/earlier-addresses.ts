@@ -26,7 +26,7 @@ export async function readEarlierAddressees(
   const rows = await db.tuples<[number, string]>(sql`
     SELECT message_id, entry FROM gatun.message_history h
     WHERE kind = 'address' AND key = ${erasedForm(key)} AND message_id + 0 < ${before}
-      AND EXISTS (SELECT 1 FROM gatun.messages WHERE id = h.message_id AND ${which})
+      AND (SELECT 1 FROM gatun.messages WHERE id = h.message_id AND ${which}) IS NOT NULL
     ORDER BY message_id + 0 DESC LIMIT ${limit}`);
   return rows.map(([id, entry]) => ({ id, provider: JSON.parse(entry) }));
 }
